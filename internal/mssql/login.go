@@ -1,0 +1,140 @@
+package mssql
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	driver "github.com/microsoft/go-mssqldb"
+	"github.com/microsoft/go-mssqldb/azuread"
+	_ "github.com/microsoft/go-mssqldb/integratedauth/krb5" // authenticator=krb5
+	"github.com/microsoft/go-mssqldb/msdsn"
+)
+
+const loginTimeout = 15 * time.Second
+
+// Dialer opens the network connection to a server.
+type Dialer interface {
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// programName is how maintd's sessions show in sys.dm_exec_sessions.
+func (d DSN) programName() string {
+	if name := d.params["app name"]; name != "" {
+		return name
+	}
+	return "maintd"
+}
+
+func (d DSN) connector() (*driver.Connector, error) {
+	text := d.with("app name", d.programName()).
+		with("connection timeout", "0"). // the driver applies it to every read, which would end a silent statement
+		with("disableretry", "true").
+		with("log", "3"). // errors and messages, to messageSink
+		Reveal()
+	if d.params["fedauth"] != "" {
+		connector, err := azuread.NewConnector(text)
+		if err != nil {
+			return nil, errors.New("the DSN's Entra ID settings are incomplete, or its fedauth is unknown; see docs/connections.md")
+		}
+		return connector, nil
+	}
+	config, err := msdsn.Parse(text)
+	if err != nil {
+		return nil, explainParse(err)
+	}
+	return driver.NewConnectorConfig(config), nil
+}
+
+// login opens a connection of its own, outside any database/sql pool: reuse
+// from there would reset the session and lose its mark.
+func login(ctx context.Context, dsn DSN, dialer Dialer) (*Session, error) {
+	connector, err := dsn.connector()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
+	defer cancel()
+	sockets := &sockets{dialer: dialer}
+	connector.Dialer = sockets
+	// The driver's handshake ignores its context, so a mute server is cut off.
+	inTime := context.AfterFunc(ctx, sockets.close)
+
+	db := sql.OpenDB(connector)
+	conn, err := db.Conn(ctx)
+	if !inTime() {
+		err = fmt.Errorf("no answer to the login within %s", loginTimeout)
+	}
+	s := &Session{db: db, conn: conn, sockets: sockets}
+	if err != nil {
+		s.Close()
+		return nil, explainLogin(dsn, err)
+	}
+	return s, nil
+}
+
+// explainLogin adds the next step to a failed login, and tells a server that
+// is away from one that will keep refusing. The driver flattens most causes to text.
+func explainLogin(dsn DSN, err error) error {
+	says := func(words ...string) bool {
+		for _, word := range words {
+			if strings.Contains(err.Error(), word) {
+				return true
+			}
+		}
+		return false
+	}
+	switch refusal := serverError(err); {
+	case refusal != nil && Has(refusal, 4060, 4064):
+		return fmt.Errorf("cannot log in to %s: %w; check the database's name and the login's access to it", dsn.Address(), refusal)
+	case refusal != nil && Classify(refusal) == Permanent:
+		return fmt.Errorf("cannot log in to %s: %w; check the user and the password", dsn.Address(), refusal)
+	case refusal != nil:
+		return Mark(Away, fmt.Errorf("cannot log in to %s: %w", dsn.Address(), refusal))
+	case says("x509:", "certificate"):
+		return fmt.Errorf("the certificate of %s is not trusted (%w); add to the DSN certificate=CA.pem to trust its issuer, servercertificate=SERVER.pem to pin it, or trustservercertificate=true to accept any", dsn.Address(), err)
+	case says("does not support encryption"):
+		return fmt.Errorf("%s does not offer encryption; give it a certificate, or add encrypt=disable to the DSN to send everything in the clear", dsn.Address())
+	case says("krb5", "Credential", "SSPI", "InitializeSecurityContext"):
+		return fmt.Errorf("cannot log in to %s: %w; see docs/connections.md", dsn.Address(), err)
+	}
+	return Mark(Away, fmt.Errorf("cannot reach %s: %w; check the host and port, and that the server is up", dsn.Address(), err))
+}
+
+// sockets remembers what one login dialled, so that it can be cut off.
+type sockets struct {
+	dialer Dialer
+
+	mu     sync.Mutex
+	open   []net.Conn
+	closed bool
+}
+
+func (s *sockets) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := s.dialer.DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		conn.Close()
+		return nil, net.ErrClosed
+	}
+	s.open = append(s.open, conn)
+	return conn, nil
+}
+
+func (s *sockets) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	for _, conn := range s.open {
+		conn.Close()
+	}
+}

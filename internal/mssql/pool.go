@@ -1,0 +1,192 @@
+package mssql
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// LockTimeout is how long a statement waits for a lock unless its job says
+	// otherwise. Users queue behind a waiting schema lock, so it is short.
+	LockTimeout = 20 * time.Second
+
+	// An idle session still holds a shared lock on its database.
+	idleTimeout = 10 * time.Second
+
+	markPrefix = "maintd:"
+	markLength = 128 // all of CONTEXT_INFO, so padding never matters
+
+	// Filtered indexes, indexed views and computed columns need these settings.
+	sessionSettings = "SET ANSI_NULLS ON; SET ANSI_PADDING ON; SET ANSI_WARNINGS ON; SET ARITHABORT ON; " +
+		"SET CONCAT_NULL_YIELDS_NULL ON; SET QUOTED_IDENTIFIER ON; SET NUMERIC_ROUNDABORT OFF; SET DEADLOCK_PRIORITY LOW;"
+)
+
+// Pool opens and reuses sessions on one server. It connects on first use.
+type Pool struct {
+	dsn    DSN
+	dialer Dialer
+	token  string
+
+	learning sync.Mutex
+	server   *Server
+
+	mu     sync.Mutex
+	idle   []*Session
+	closed bool
+}
+
+// NewPool returns a pool that the caller closes. A nil dialer uses the network.
+func NewPool(dsn DSN, dialer Dialer) *Pool {
+	if dialer == nil {
+		dialer = &net.Dialer{KeepAlive: 30 * time.Second}
+	}
+	return &Pool{dsn: dsn, dialer: dialer, token: rand.Text()}
+}
+
+// Token is part of the mark of each of the pool's sessions. With it, another
+// process can tell them from everyone else's: see EndAll.
+func (p *Pool) Token() string { return p.token }
+
+// Address is the server's host and port, for messages.
+func (p *Pool) Address() string { return p.dsn.Address() }
+
+// Get returns a live session in a database, to be released by the caller. The
+// empty name means master or, on Azure SQL Database, the DSN's database.
+func (p *Pool) Get(ctx context.Context, database string) (*Session, error) {
+	return p.get(ctx, database, "READ COMMITTED")
+}
+
+// Catalog is Get for reading catalog views, which must not wait behind a rebuild.
+func (p *Pool) Catalog(ctx context.Context, database string) (*Session, error) {
+	return p.get(ctx, database, "READ UNCOMMITTED")
+}
+
+func (p *Pool) get(ctx context.Context, database, isolation string) (*Session, error) {
+	server, err := p.Server(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// This batch doubles as the ping: once it has passed, a broken connection
+	// can no longer be blamed on an idle socket.
+	enter := lockTimeoutSQL(LockTimeout) + " SET TRANSACTION ISOLATION LEVEL " + isolation + ";"
+	loginTo := database
+	if server.Edition != AzureDatabase {
+		if database == "" {
+			database = "master"
+		}
+		enter, loginTo = enter+" USE "+Name(database)+";", ""
+	}
+	for {
+		s, reused := p.take(loginTo), true
+		if s == nil {
+			if s, err = p.open(ctx, loginTo); err != nil {
+				return nil, err
+			}
+			reused = false
+		}
+		err := s.promptly(ctx, enter)
+		if err == nil {
+			return s, nil
+		}
+		s.Release()
+		switch {
+		case !s.lost || ctx.Err() != nil:
+			return nil, err
+		case !reused:
+			return nil, Mark(Away, fmt.Errorf("cannot reach %s: %w", p.Address(), err))
+		}
+	}
+}
+
+// promptly runs a batch that does no work, and gives up on a server gone mute.
+func (s *Session) promptly(ctx context.Context, batch string) error {
+	mute := time.AfterFunc(LockTimeout+loginTimeout, s.sockets.close)
+	defer mute.Stop()
+	_, err := s.Exec(ctx, batch)
+	return err
+}
+
+// open logs in and marks the session as this pool's.
+func (p *Pool) open(ctx context.Context, database string) (*Session, error) {
+	dsn := p.dsn
+	if database != "" {
+		dsn = dsn.with("database", database)
+	}
+	s, err := login(ctx, dsn, p.dialer)
+	if ctx.Err() != nil && err != nil {
+		return nil, context.Cause(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.pool, s.database, s.mark = p, database, make([]byte, markLength)
+	rand.Read(s.mark)
+	copy(s.mark, markPrefix+p.token)
+
+	mute := time.AfterFunc(loginTimeout, s.sockets.close)
+	defer mute.Stop()
+	err = s.Row(ctx, fmt.Sprintf("%s %s SET CONTEXT_INFO 0x%X; SELECT session_id, login_time FROM sys.dm_exec_sessions WHERE session_id = @@SPID",
+		sessionSettings, lockTimeoutSQL(LockTimeout), s.mark), &s.ID, &s.loginTime)
+	if err != nil {
+		s.Close()
+		return nil, s.setupError(err)
+	}
+	return s, nil
+}
+
+// setupError reports a connection that broke before any work as a server that is away.
+func (s *Session) setupError(err error) error {
+	err = fmt.Errorf("set up a session on %s: %w", s.pool.Address(), err)
+	if s.lost {
+		return Mark(Away, err)
+	}
+	return err
+}
+
+func (p *Pool) take(database string) *Session {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, s := range slices.Backward(p.idle) {
+		if s.database == database {
+			p.idle = slices.Delete(p.idle, i, i+1)
+			s.idle.Stop()
+			return s
+		}
+	}
+	return nil
+}
+
+func (p *Pool) put(s *Session) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return false
+	}
+	p.idle = append(p.idle, s)
+	s.idle = time.AfterFunc(idleTimeout, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if i := slices.Index(p.idle, s); i >= 0 {
+			p.idle = slices.Delete(p.idle, i, i+1)
+			s.Close()
+		}
+	})
+	return true
+}
+
+// Close logs the idle sessions out, and the others when they are released.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	for _, s := range p.idle {
+		s.idle.Stop()
+		s.Close()
+	}
+	p.idle = nil
+}

@@ -1,0 +1,116 @@
+package mssql
+
+import (
+	"context"
+	"fmt"
+	"strings"
+)
+
+// Edition is the server's EngineEdition.
+type Edition int
+
+const (
+	Standard      Edition = 2 // also Web
+	Enterprise    Edition = 3 // also Developer
+	Express       Edition = 4
+	AzureDatabase Edition = 5
+	AzureInstance Edition = 8
+)
+
+// Server holds the facts that decide what a server allows.
+type Server struct {
+	Name      string // @@SERVERNAME
+	Edition   Edition
+	EditionID int64
+	// Major is 13 for 2016 up to 17 for 2025. Azure can report 12: use Since.
+	Major, Build int
+	// Continuous is set on a Managed Instance that gets the newest features.
+	Continuous    bool
+	CaseSensitive bool // of database names
+	HADR          bool // availability groups are enabled
+	// SeesSessions is false for a login without VIEW SERVER STATE, to which the
+	// server shows neither other sessions nor its cores.
+	SeesSessions bool
+	Cores        int // 0 when unknown
+	MaxDOP       int // 0 when the server sets no limit
+}
+
+var majors = map[int]int{2016: 13, 2017: 14, 2019: 15, 2022: 16, 2025: 17}
+
+// Since reports whether the server has the features of that year's release.
+func (s Server) Since(year int) bool {
+	switch s.Edition {
+	case AzureDatabase:
+		return true
+	case AzureInstance:
+		return s.Continuous || year <= 2022 || s.Major >= majors[year]
+	}
+	return s.Major >= majors[year]
+}
+
+// Enterprise reports whether online and parallel index operations are allowed.
+func (s Server) Enterprise() bool {
+	return s.Edition == Enterprise || s.Edition == AzureDatabase || s.Edition == AzureInstance
+}
+
+// CaseSensitive reports whether a collation tells upper from lower case.
+func CaseSensitive(collation string) bool {
+	return strings.Contains(collation, "_CS") || strings.Contains(collation, "_BIN")
+}
+
+// Server returns the server's facts, connecting to read them the first time.
+func (p *Pool) Server(ctx context.Context) (Server, error) {
+	p.learning.Lock()
+	defer p.learning.Unlock()
+	if p.server != nil {
+		return *p.server, nil
+	}
+	s, err := p.open(ctx, "")
+	if err != nil {
+		return Server{}, err
+	}
+	defer s.Release()
+	server, err := readServer(ctx, s)
+	if err != nil {
+		return Server{}, s.setupError(err)
+	}
+	p.server = &server
+	return server, nil
+}
+
+const serverQuery = `SELECT ISNULL(@@SERVERNAME, CAST(SERVERPROPERTY('ServerName') AS nvarchar(128))),
+ CAST(SERVERPROPERTY('EngineEdition') AS int),
+ ISNULL(CAST(SERVERPROPERTY('EditionID') AS bigint), 0),
+ CAST(SERVERPROPERTY('ProductVersion') AS nvarchar(128)),
+ ISNULL(CAST(SERVERPROPERTY('ProductUpdateType') AS nvarchar(128)), N''),
+ ISNULL(CAST(SERVERPROPERTY('Collation') AS nvarchar(128)), N''),
+ ISNULL(CAST(SERVERPROPERTY('IsHadrEnabled') AS int), 0),
+ CAST(value_in_use AS int)
+FROM sys.configurations WHERE name = N'max degree of parallelism'`
+
+func readServer(ctx context.Context, s *Session) (Server, error) {
+	var server Server
+	var version, updates, collation string
+	err := s.Row(ctx, serverQuery, &server.Name, &server.Edition, &server.EditionID, &version, &updates, &collation, &server.HADR, &server.MaxDOP)
+	if err != nil {
+		return server, err
+	}
+	server.Continuous, server.CaseSensitive = updates == "Continuous", CaseSensitive(collation)
+	if _, err := fmt.Sscanf(version, "%d.%d.%d", &server.Major, new(int), &server.Build); err != nil {
+		return server, fmt.Errorf("cannot read the server's version %q", version)
+	}
+	switch {
+	case !server.Enterprise() && server.Edition != Standard && server.Edition != Express:
+		return server, fmt.Errorf("engine edition %d is not supported; maintd works with SQL Server, Azure SQL Database and Managed Instance", server.Edition)
+	case !server.Since(2016):
+		return server, fmt.Errorf("version %s is not supported; maintd needs SQL Server 2016 or later", version)
+	}
+
+	var cpus, schedulers int
+	err = s.Row(ctx, "SELECT cpu_count, scheduler_count FROM sys.dm_os_sys_info", &cpus, &schedulers)
+	if Denied(err) {
+		return server, nil
+	}
+	server.SeesSessions, server.Cores = true, min(cpus, schedulers)
+	return server, err
+}

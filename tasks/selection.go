@@ -1,0 +1,159 @@
+package tasks
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/maintd/maintd/internal/mssql"
+)
+
+// Databases selects databases. An entry is user, system, all, a name or %
+// pattern, or ag:PATTERN for the databases of availability groups. A leading
+// minus excludes, whatever the order. Brackets make text literal: [user], [100%].
+type Databases struct {
+	terms []databaseTerm
+}
+
+type databaseTerm struct {
+	term
+	keyword string
+	group   bool
+}
+
+// ParseDatabases reads a selection. Without an entry that includes, it starts from fallback.
+func ParseDatabases(entries []string, fallback string) (Databases, error) {
+	var d Databases
+	for _, entry := range entries {
+		t, err := parseTerm(entry, 1)
+		if err != nil {
+			return d, err
+		}
+		parsed := databaseTerm{term: t}
+		switch word := strings.ToLower(strings.TrimSpace(strings.TrimPrefix(t.text, "-"))); {
+		case word == "user", word == "system", word == "all":
+			parsed.keyword = word
+		case strings.HasPrefix(word, "ag:"):
+			parsed.group = true
+			t.parts[0][0] = t.parts[0][0][len("ag:"):]
+		}
+		d.terms = append(d.terms, parsed)
+	}
+	if !slices.ContainsFunc(d.terms, func(t databaseTerm) bool { return !t.exclude }) {
+		d.terms = append(d.terms, databaseTerm{term: term{text: fallback}, keyword: fallback})
+	}
+	return d, nil
+}
+
+func (t databaseTerm) matches(server mssql.Server, db Database) bool {
+	switch {
+	case t.keyword != "":
+		// Nobody means tempdb, or the database that Amazon RDS keeps for itself, unless they name it.
+		own := db.Name == "tempdb" || db.Name == "rdsadmin" || server.Edition == mssql.AzureDatabase && db.System()
+		return !own && (t.keyword == "all" || (t.keyword == "system") == db.System())
+	case t.group:
+		return db.Replicated && t.parts[0].matches(db.Group, false)
+	}
+	return t.parts[0].matches(db.Name, server.CaseSensitive) && (db.Name != "tempdb" || len(t.parts[0]) == 1)
+}
+
+// Includes reports whether the selection covers a database.
+func (d Databases) Includes(server mssql.Server, db Database) bool {
+	included := false
+	for _, t := range d.terms {
+		if t.matches(server, db) {
+			if t.exclude {
+				return false
+			}
+			included = true
+		}
+	}
+	return included
+}
+
+// Select picks from a server's databases. If a name or pattern that is to be
+// included matches nothing, it returns what the others matched and an error.
+func (d Databases) Select(server mssql.Server, all []Database) (selected []Database, err error) {
+	for _, db := range all {
+		if d.Includes(server, db) {
+			selected = append(selected, db)
+		}
+	}
+	var missing []string
+	for _, t := range d.terms {
+		if !t.exclude && t.keyword == "" && !slices.ContainsFunc(all, func(db Database) bool { return t.matches(server, db) }) {
+			missing = append(missing, fmt.Sprintf("%q", t.text))
+		}
+	}
+	if missing != nil {
+		err = fmt.Errorf("no database on %s matches %s; check the spelling, and that the login may see it", server.Name, strings.Join(missing, " or "))
+	}
+	return selected, err
+}
+
+// Objects selects tables or indexes by dotted names, counted from the right:
+// [[database.]schema.]table, and for indexes [[[database.]schema.]table.]index.
+// Patterns, brackets and the minus are as for Databases. The zero value selects all.
+type Objects struct {
+	terms []term
+}
+
+// ParseTables reads a selection of tables.
+func ParseTables(entries []string) (Objects, error) { return parseObjects(entries, 3) }
+
+// ParseIndexes reads a selection of indexes or statistics.
+func ParseIndexes(entries []string) (Objects, error) { return parseObjects(entries, 4) }
+
+func parseObjects(entries []string, maxParts int) (Objects, error) {
+	var o Objects
+	for _, entry := range entries {
+		t, err := parseTerm(entry, maxParts)
+		if err != nil {
+			return o, err
+		}
+		o.terms = append(o.terms, t)
+	}
+	return o, nil
+}
+
+// Wanted lists the entries that include, for Profile.MustMatch.
+func (o Objects) Wanted() []string {
+	var wanted []string
+	for _, t := range o.terms {
+		if !t.exclude {
+			wanted = append(wanted, t.text)
+		}
+	}
+	return wanted
+}
+
+// Includes reports whether the selection covers an object, given as schema,
+// table and, for indexes, index. It adds the entries that match to plan.Matched,
+// unless plan is nil.
+func (o Objects) Includes(plan *Plan, db Database, names ...string) bool {
+	everything, included, excluded := true, false, false
+	for _, t := range o.terms {
+		everything = everything && t.exclude
+		if !t.matchesObject(db, names) {
+			continue
+		}
+		excluded, included = excluded || t.exclude, included || !t.exclude
+		if plan != nil && !t.exclude && !slices.Contains(plan.Matched, t.text) {
+			plan.Matched = append(plan.Matched, t.text)
+		}
+	}
+	return (everything || included) && !excluded
+}
+
+func (t term) matchesObject(db Database, names []string) bool {
+	for i, p := range t.parts {
+		name, caseSensitive := db.Name, false
+		if at := len(names) - len(t.parts) + i; at >= 0 {
+			name, caseSensitive = names[at], db.CaseSensitive
+		}
+		if !p.matches(name, caseSensitive) {
+			return false
+		}
+	}
+	return true
+}
