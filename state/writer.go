@@ -1,0 +1,196 @@
+package state
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+)
+
+// batchTime stops a steady stream of writes from putting off their commit.
+const batchTime = 20 * time.Millisecond
+
+// writer runs every write on one connection. Writes that arrive during a
+// commit share the next one, so the cost of a sync is divided among them.
+type writer struct {
+	dir        string
+	db         *sql.DB
+	conn       *sql.Conn
+	statements map[string]*sql.Stmt
+	files      []pinnedFile
+	begun      bool // a transaction is open
+
+	requests chan *request
+	stopping chan struct{}
+	stopped  chan struct{}
+	failed   chan struct{}
+	failure  error // set before failed is closed
+}
+
+type request struct {
+	fn   func(*Tx) error
+	tx   Tx
+	err  error
+	done chan struct{}
+}
+
+func startWriter(dir string) (*writer, error) {
+	db, err := openDatabase(dir, writerSettings)
+	if err != nil {
+		return nil, err
+	}
+	w := &writer{
+		dir:        dir,
+		db:         db,
+		statements: map[string]*sql.Stmt{},
+		requests:   make(chan *request),
+		stopping:   make(chan struct{}),
+		stopped:    make(chan struct{}),
+		failed:     make(chan struct{}),
+	}
+	if err := w.connect(context.Background()); err != nil {
+		_ = db.Close()
+		return nil, err
+	}
+	go w.loop()
+	return w, nil
+}
+
+func (w *writer) connect(ctx context.Context) (err error) {
+	if err := migrate(ctx, w.db); err != nil {
+		return err
+	}
+	if w.files, err = pinFiles(w.dir); err != nil {
+		return err
+	}
+	w.conn, err = w.db.Conn(ctx)
+	return err
+}
+
+func (w *writer) stop() error {
+	close(w.stopping)
+	<-w.stopped
+	for _, statement := range w.statements {
+		_ = statement.Close()
+	}
+	return errors.Join(w.conn.Close(), w.db.Close())
+}
+
+func (w *writer) submit(fn func(*Tx) error) error {
+	r := &request{fn: fn, tx: Tx{writer: w}, done: make(chan struct{})}
+	select {
+	case w.requests <- r:
+		<-r.done
+		return r.err
+	case <-w.stopped:
+		return ErrClosed
+	}
+}
+
+func (w *writer) loop() {
+	defer close(w.stopped)
+	for {
+		select {
+		case first := <-w.requests:
+			batch := w.runBatch(first)
+			w.commit()
+			for _, r := range batch {
+				w.finish(r)
+			}
+		case <-w.stopping:
+			return
+		}
+	}
+}
+
+// runBatch runs r and then whatever else is waiting. It never waits for more.
+func (w *writer) runBatch(r *request) (batch []*request) {
+	for start := time.Now(); ; {
+		w.run(r)
+		batch = append(batch, r)
+		if time.Since(start) > batchTime {
+			return batch
+		}
+		select {
+		case r = <-w.requests:
+		default:
+			return batch
+		}
+	}
+}
+
+func (w *writer) run(r *request) {
+	if w.failure != nil {
+		return
+	}
+	if r.err = w.check(r.fn(&r.tx)); r.err != nil {
+		r.tx.undo()
+	} else {
+		r.tx.keep()
+	}
+}
+
+func (w *writer) commit() {
+	if !w.begun {
+		return
+	}
+	w.begun = false
+	if w.control("COMMIT"); w.failure != nil {
+		// SQLite may have rolled back by itself already.
+		_, _ = w.conn.ExecContext(context.Background(), "ROLLBACK")
+		return
+	}
+	for _, file := range w.files {
+		w.fail(file.check())
+	}
+}
+
+func (w *writer) finish(r *request) {
+	if w.failure != nil {
+		r.err = w.failure
+	}
+	if r.err == nil {
+		for _, hook := range r.tx.afterCommit {
+			hook()
+		}
+	}
+	close(r.done)
+}
+
+// control runs a statement without which the transaction cannot go on.
+func (w *writer) control(query string) {
+	statement, err := w.prepare(query)
+	if err == nil {
+		_, err = statement.Exec()
+	}
+	w.fail(err)
+}
+
+func (w *writer) prepare(query string) (*sql.Stmt, error) {
+	if w.failure != nil {
+		return nil, w.failure
+	}
+	if statement := w.statements[query]; statement != nil {
+		return statement, nil
+	}
+	statement, err := w.conn.PrepareContext(context.Background(), trimStatement(query))
+	if err == nil {
+		w.statements[query] = statement
+	}
+	return statement, w.check(err)
+}
+
+// check fails the store if err is a fault of the file, and returns err.
+func (w *writer) check(err error) error {
+	if isFault(err) {
+		w.fail(err)
+	}
+	return err
+}
+
+func (w *writer) fail(err error) {
+	if err != nil && w.failure == nil {
+		w.failure = explain(w.dir, err)
+		close(w.failed)
+	}
+}
