@@ -1,0 +1,170 @@
+package history
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/maintd/maintd/state"
+)
+
+// RunOutcome says how a run ended.
+type RunOutcome string
+
+const (
+	Running     RunOutcome = "running"
+	Succeeded   RunOutcome = "succeeded"
+	RunFailed   RunOutcome = "failed"
+	RunAborted  RunOutcome = "aborted"
+	Incomplete  RunOutcome = "incomplete"  // work was deferred
+	Interrupted RunOutcome = "interrupted" // maintd stopped or died
+)
+
+// Run is one job on one server, from its plan to its end.
+type Run struct {
+	ID  int64  `json:"id"`
+	Job string `json:"job"`
+	// Part is set when the job's databases have different windows, and names this run's.
+	Part   string `json:"part,omitempty"`
+	Task   string `json:"task"`
+	Server string `json:"server"`
+	// Instance is the server's @@SERVERNAME; empty if it was never reached.
+	Instance string `json:"instance"`
+	// Trigger says what started it: manual, schedule, after, resume or retry.
+	Trigger string     `json:"trigger"`
+	Outcome RunOutcome `json:"outcome"`
+	// Detail says why it did not succeed.
+	Detail  string    `json:"detail,omitempty"`
+	Started time.Time `json:"started"`
+	Ended   time.Time `json:"ended,omitzero"`
+	// WindowClose is also set by a time limit.
+	WindowOpen  time.Time `json:"window_open,omitzero"`
+	WindowClose time.Time `json:"window_close,omitzero"`
+	Readers     int       `json:"readers"`
+	Cores       int       `json:"cores"`
+	// Totals are zero until it ends.
+	Totals
+
+	// Spec rebuilds the job. Token marks its sessions, until they are known to be gone.
+	Spec  string `json:"-"`
+	Token string `json:"-"`
+}
+
+// Elapsed is how long the run took, or has taken so far.
+func (r Run) Elapsed() time.Duration {
+	if r.Ended.IsZero() {
+		return time.Since(r.Started)
+	}
+	return r.Ended.Sub(r.Started)
+}
+
+// BeginRun records a run as running, and sets its ID.
+func BeginRun(tx *state.Tx, r *Run) error {
+	r.Outcome = Running
+	return tx.QueryRow(`INSERT INTO runs (job, part, task, server, cause, spec, outcome, started, window_open, window_close)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
+		r.Job, r.Part, r.Task, r.Server, r.Trigger, r.Spec, r.Outcome, micros(r.Started), micros(r.WindowOpen), micros(r.WindowClose)).Scan(&r.ID)
+}
+
+// SaveRun records what has been learnt of a run since it began.
+func SaveRun(tx *state.Tx, r Run) error {
+	totals, err := json.Marshal(r.Totals)
+	if err != nil {
+		return err
+	}
+	return exec(tx, `UPDATE runs SET instance = ?, token = ?, outcome = ?, detail = ?, ended = ?, readers = ?, cores = ?, totals = ? WHERE id = ?`,
+		r.Instance, r.Token, r.Outcome, r.Detail, micros(r.Ended), r.Readers, r.Cores, string(totals), r.ID)
+}
+
+// Filter narrows runs or steps. Fields that are zero match everything.
+type Filter struct {
+	Run         int64
+	Job, Server string
+	// Outcome is a RunOutcome for Runs, and an Outcome for Steps.
+	Outcome string
+	// Since and Until bound the run's start.
+	Since, Until time.Time
+	// Database, Schema and Table apply to steps, and ignore ASCII letter case.
+	Database, Schema, Table string
+	// Limit is the most rows to return, newest first.
+	Limit int
+}
+
+func (f Filter) runConditions() *conditions {
+	c := &conditions{}
+	c.add(f.Run != 0, "r.id = ?", f.Run)
+	c.add(f.Job != "", "r.job = ?", f.Job)
+	c.add(f.Server != "", "(r.server = ? OR r.instance = ?)", f.Server, f.Server)
+	// The plus keeps SQLite from sorting all that runs_by_start finds.
+	c.add(!f.Since.IsZero(), "+r.started >= ?", micros(f.Since))
+	c.add(!f.Until.IsZero(), "+r.started < ?", micros(f.Until))
+	return c
+}
+
+func (f Filter) limit() string {
+	if f.Limit <= 0 {
+		return ""
+	}
+	return fmt.Sprintf(" LIMIT %d", f.Limit)
+}
+
+// Runs lists runs, newest first.
+func (l Log) Runs(f Filter) ([]Run, error) {
+	c := f.runConditions()
+	c.add(f.Outcome != "", "r.outcome = ?", f.Outcome)
+	return l.runs("1"+c.text+" ORDER BY r.id DESC"+f.limit(), c.args...)
+}
+
+// Run returns one run, or the newest if id is 0.
+func (l Log) Run(id int64) (Run, error) {
+	runs, err := l.Runs(Filter{Run: id, Limit: 1})
+	switch {
+	case err != nil:
+		return Run{}, err
+	case len(runs) == 0 && id == 0:
+		return Run{}, state.ErrNoState
+	case len(runs) == 0:
+		return Run{}, fmt.Errorf("there is no run %d; `maintd history` lists the runs", id)
+	}
+	return runs[0], nil
+}
+
+// Latest returns the newest run of each job on each server: with that outcome,
+// unless it is empty.
+func (l Log) Latest(outcome RunOutcome) ([]Run, error) {
+	return l.runs("r.id IN (SELECT max(id) FROM runs WHERE ?1 IN ('', outcome) GROUP BY job, server, part) ORDER BY r.job, r.server", outcome)
+}
+
+// Previous returns the run of the same job on the same server before r, if any.
+func (l Log) Previous(r Run) (Run, bool, error) {
+	runs, err := l.runs("r.id = (SELECT max(id) FROM runs WHERE job = ? AND server = ? AND part = ? AND id < ?)", r.Job, r.Server, r.Part, r.ID)
+	if len(runs) == 0 {
+		return Run{}, false, err
+	}
+	return runs[0], true, nil
+}
+
+// Unended lists the runs still recorded as running.
+func (l Log) Unended() ([]Run, error) {
+	return l.runs("r.outcome = 'running' ORDER BY r.id")
+}
+
+// Unswept lists the ended runs whose sessions may still be on their server.
+func (l Log) Unswept() ([]Run, error) {
+	return l.runs("r.id IN (SELECT id FROM runs WHERE token <> '') AND r.outcome <> 'running' ORDER BY r.id")
+}
+
+func (l Log) runs(where string, args ...any) ([]Run, error) {
+	return query(l, `SELECT id, job, part, task, server, instance, cause, spec, token, outcome, detail,
+ started, ended, window_open, window_close, readers, cores, totals FROM runs AS r WHERE `+where, func(r *Run) []any {
+		return []any{&r.ID, &r.Job, &r.Part, &r.Task, &r.Server, &r.Instance, &r.Trigger, &r.Spec, &r.Token, &r.Outcome, &r.Detail,
+			instant{&r.Started}, instant{&r.Ended}, instant{&r.WindowOpen}, instant{&r.WindowClose}, &r.Readers, &r.Cores, storedTotals{&r.Totals}}
+	}, args...)
+}
+
+type storedTotals struct{ into *Totals }
+
+func (s storedTotals) Scan(column any) error {
+	text, _ := column.(string)
+	return json.Unmarshal([]byte(text), s.into)
+}

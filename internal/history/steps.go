@@ -1,0 +1,172 @@
+package history
+
+import (
+	"slices"
+	"time"
+
+	"github.com/maintd/maintd/state"
+)
+
+// Outcome says how a step ended.
+type Outcome string
+
+const (
+	Waiting  Outcome = "waiting" // or running: its run has not ended
+	Done     Outcome = "done"
+	Skipped  Outcome = "skipped"
+	Failed   Outcome = "failed"
+	Deferred Outcome = "deferred" // left for the next run
+	Aborted  Outcome = "aborted"
+)
+
+// Object is a table, or a whole database when Table is empty.
+type Object struct {
+	Database string `json:"database"`
+	Schema   string `json:"schema,omitempty"`
+	Table    string `json:"table,omitempty"`
+}
+
+// String names the object for people.
+func (o Object) String() string {
+	if o.Table == "" {
+		return o.Database
+	}
+	return o.Database + "." + o.Schema + "." + o.Table
+}
+
+// Step is one planned step, or something that the plan skipped.
+type Step struct {
+	Run int64 `json:"run"`
+	// Number counts from 1 within the run.
+	Number int    `json:"number"`
+	Job    string `json:"job"`
+	Server string `json:"server"`
+	// Conversation is 0 for what the plan skipped.
+	Conversation int64 `json:"conversation,omitempty"`
+	Object
+	Kind   string `json:"kind,omitempty"`
+	Target string `json:"target,omitempty"`
+	// Reason gives the figures that led to the step.
+	Reason string `json:"reason,omitempty"`
+	Pages  int64  `json:"pages"`
+	// Carried counts the earlier runs that left its table unfinished.
+	Carried int       `json:"carried,omitempty"`
+	Sent    time.Time `json:"sent"`
+	Outcome Outcome   `json:"outcome"`
+	// Detail is the error, or why the step was skipped, deferred or aborted.
+	Detail string `json:"detail,omitempty"`
+	// Attempt is the last one; Events hold the earlier ones.
+	Attempt
+}
+
+// Attempt is one delivery of a step to a reader.
+type Attempt struct {
+	// Attempts counts the deliveries that were not refunded.
+	Attempts int `json:"attempts"`
+	// Started is zero for a step that never started.
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+	// Reader counts from 1.
+	Reader    int    `json:"reader,omitempty"`
+	Cores     int    `json:"cores,omitempty"`
+	Session   int    `json:"session,omitempty"`
+	Statement string `json:"statement,omitempty"`
+	Output    string `json:"output,omitempty"`
+}
+
+// Elapsed is 0 for an attempt that has not both started and ended.
+func (a Attempt) Elapsed() time.Duration {
+	if a.Started.IsZero() || a.Ended.IsZero() {
+		return 0
+	}
+	return a.Ended.Sub(a.Started)
+}
+
+func stepID(run int64, number int) int64 { return run<<32 | int64(number) }
+
+// ofRun is the condition for the steps of the run given as ?1.
+const ofRun = "s.id BETWEEN ?1 << 32 AND (?1 << 32 | 0xFFFFFFFF)"
+
+// AddStep records a step as it is planned.
+func AddStep(tx *state.Tx, s Step) error {
+	return exec(tx, `INSERT INTO steps (id, run, conversation, db, schema_name, table_name, kind, target, reason, pages, carried, sent, outcome, detail)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		stepID(s.Run, s.Number), s.Run, s.Conversation, s.Database, s.Schema, s.Table, s.Kind, s.Target, s.Reason, s.Pages, s.Carried, micros(s.Sent), s.Outcome, s.Detail)
+}
+
+// SaveAttempt records an attempt. With the outcome Waiting, another is to follow.
+func SaveAttempt(tx *state.Tx, run int64, number int, outcome Outcome, detail string, a Attempt) error {
+	return exec(tx, `UPDATE steps SET outcome = ?, detail = ?, attempts = ?, started = ?, ended = ?, reader = ?, cores = ?, session = ?, statement = ?, output = ? WHERE id = ?`,
+		outcome, detail, a.Attempts, micros(a.Started), micros(a.Ended), a.Reader, a.Cores, a.Session, a.Statement, a.Output, stepID(run, number))
+}
+
+// EndWaiting gives one outcome to the waiting steps of a conversation or, if
+// that is 0, of the whole run. A step keeps a detail that it already has.
+func EndWaiting(tx *state.Tx, run, conversation int64, outcome Outcome, detail string) error {
+	const update = `UPDATE steps AS s SET outcome = ?2, detail = iif(detail = '', ?3, detail) WHERE outcome = 'waiting' AND `
+	if conversation != 0 {
+		return exec(tx, update+"conversation = ?4 AND +run = ?1", run, outcome, detail, conversation)
+	}
+	return exec(tx, update+ofRun, run, outcome, detail)
+}
+
+// Steps lists steps: the newest run first, and within it the last step first.
+func (l Log) Steps(f Filter) ([]Step, error) {
+	steps := []Step{}
+	err := l.EachStep(f, func(s Step) { steps = append(steps, s) })
+	return steps, err
+}
+
+// EachStep is Steps without holding them all in memory.
+func (l Log) EachStep(f Filter, visit func(Step)) error {
+	c := f.runConditions()
+	// A run's totals say whether its steps are worth reading.
+	c.add(f.Outcome != "", "(r.outcome = 'running' OR r.totals -> 'steps' ->> ? > 0) AND s.outcome = ?", f.Outcome, f.Outcome)
+	c.add(f.Database != "", "s.db = ? COLLATE NOCASE", f.Database)
+	c.add(f.Schema != "", "s.schema_name = ? COLLATE NOCASE", f.Schema)
+	c.add(f.Table != "", "s.table_name = ? COLLATE NOCASE", f.Table)
+	join := "NOT INDEXED ON s.id BETWEEN r.id << 32 AND (r.id << 32 | 0xFFFFFFFF)"
+	if f.Table != "" {
+		join = "INDEXED BY steps_by_table ON s.run = r.id"
+	} else if f.Database != "" {
+		join = "INDEXED BY steps_by_db ON s.run = r.id"
+	}
+	return l.steps("runs AS r NOT INDEXED CROSS JOIN steps AS s "+join+c.text+" ORDER BY r.id DESC, s.id DESC"+f.limit(), visit, c.args...)
+}
+
+// Slowest lists the steps of a run that took longest.
+func (l Log) Slowest(run int64, count int) ([]Step, error) {
+	return l.list("s.id IN (SELECT id FROM steps AS s WHERE "+ofRun+" AND started > 0 AND ended > 0 ORDER BY ended - started DESC LIMIT ?2) ORDER BY s.ended - s.started DESC", run, count)
+}
+
+// Trace returns the steps of a conversation in the order sent, and their events.
+func (l Log) Trace(conversation int64) ([]Step, []Event, error) {
+	steps, err := l.list("s.conversation = ? AND s.conversation <> 0 ORDER BY s.id", conversation)
+	if err != nil {
+		return nil, nil, err
+	}
+	events := []Event{}
+	for _, s := range steps {
+		more, err := l.events("run = ? AND step = ?", s.Run, s.Number)
+		if err != nil {
+			return nil, nil, err
+		}
+		events = slices.Concat(events, more)
+	}
+	return steps, events, nil
+}
+
+func (l Log) list(where string, args ...any) ([]Step, error) {
+	steps := []Step{}
+	err := l.steps("steps AS s CROSS JOIN runs AS r ON r.id = s.run WHERE "+where, func(s Step) { steps = append(steps, s) }, args...)
+	return steps, err
+}
+
+func (l Log) steps(from string, visit func(Step), args ...any) error {
+	return each(l, `SELECT s.run, s.id & 0xFFFFFFFF, r.job, r.server, s.conversation, s.db, s.schema_name, s.table_name, s.kind, s.target, s.reason,
+ s.pages, s.carried, s.sent, s.outcome, s.detail, s.attempts, s.started, s.ended, s.reader, s.cores, s.session, s.statement, s.output FROM `+from,
+		func(s *Step) []any {
+			return []any{&s.Run, &s.Number, &s.Job, &s.Server, &s.Conversation, &s.Database, &s.Schema, &s.Table, &s.Kind, &s.Target, &s.Reason,
+				&s.Pages, &s.Carried, instant{&s.Sent}, &s.Outcome, &s.Detail, &s.Attempts, instant{&s.Started}, instant{&s.Ended}, &s.Reader, &s.Cores, &s.Session, &s.Statement, &s.Output}
+		}, visit, args...)
+}
