@@ -17,6 +17,9 @@ const (
 	priorYieldPages = 100_000
 )
 
+// maxDrift keeps erratic timings from compounding without bound.
+const maxDrift = 1e4
+
 // speedup is how much faster a step runs on several cores than on one.
 // Parallel plans waste some: twice the cores give about 1.7 times the speed.
 func speedup(cores float64) float64 {
@@ -36,7 +39,8 @@ type Estimator struct {
 	// found is the work that scouts have led to, over scouted pages.
 	found   load
 	scouted float64
-	// anchor is the first kind with a Cost to be timed.
+	// anchor is the first kind with a Cost to be timed. It turns the Cost of
+	// untimed kinds into seconds.
 	anchor *kind
 }
 
@@ -96,8 +100,17 @@ func (e *Estimator) size(s Step) step {
 func (e *Estimator) learn(s step, seconds float64) {
 	if s.rate == &unity {
 		e.drift.observe(s.size, seconds)
+		e.drift.value = min(max(e.drift.value, 1/maxDrift), maxDrift)
 	}
 	e.record(s.kind, s.object, s.pages, seconds)
+}
+
+// learnYield takes in the steps that a scout led to.
+func (e *Estimator) learnYield(scout step, found []step) {
+	e.scouted += scout.pages
+	for _, s := range found {
+		e.found.add(s.part)
+	}
 }
 
 func (e *Estimator) record(k *kind, object string, pages, seconds float64) {

@@ -35,11 +35,17 @@ func (t *Table) Estimate(cores int) time.Duration {
 // Start records that the next step now runs on the cores that Admit gave.
 // The table must have a step waiting and none running.
 func (t *Table) Start(now time.Time, cores int) {
-	p, s := t.run.pacer, t.pop()
+	p, work := t.run.pacer, t.work()
+	s := t.pop()
 	t.current, t.cores, t.since = &s, cores, now
 	p.running++
 	p.busyCores += cores
-	p.active = slices.DeleteFunc(p.active, func(a *Table) bool { return a == t || !a.expected(now) })
+	// A table with no more work than this one has lost its turn. The count
+	// bounds the list when the caller goes by ranks of its own.
+	crowded := len(p.active) >= p.running+p.limits.Readers
+	p.active = slices.DeleteFunc(p.active, func(a *Table) bool {
+		return a == t || a.current == nil && (crowded || a.work() <= work)
+	})
 	p.active = append(p.active, t)
 	t.settle()
 }
@@ -61,22 +67,21 @@ func (t *Table) Finish(now time.Time, outcome Outcome, followUps ...Step) {
 	case outcome == Done && seconds > 0:
 		e.learn(s, seconds)
 	case outcome == Cancelled && seconds > s.seconds(1):
-		s.size *= seconds / s.seconds(1)
 		e.record(s.kind, s.object, s.pages, seconds)
+		s.size *= max(seconds/s.seconds(1), 1)
 	}
-	if !t.removed {
-		if outcome == Retry || outcome == Cancelled {
-			t.steps = slices.Insert(t.steps, 0, s)
-			t.count(s, +1)
-			t.countScout(s, +1)
-		}
-		added := t.push(followUps)
-		if outcome == Done && s.scout {
-			e.scouted += s.pages
-			for _, f := range added {
-				e.found.add(f.part)
-			}
-		}
+	if outcome == Retry || outcome == Cancelled {
+		t.steps = slices.Insert(t.steps, 0, s)
+		t.count(s, +1)
+		t.countScout(s, +1)
+		t.deactivate() // it will not be back soon
+	}
+	added := t.push(followUps)
+	if outcome == Done && s.scout {
+		e.learnYield(s, added)
+	}
+	if t.removed {
+		t.Remove()
 	}
 	t.settle()
 }
@@ -137,13 +142,14 @@ func (t *Table) countScout(s step, sign float64) {
 	}
 }
 
-// settle brings the counts of tables and the run's heap up to date.
+// settle brings the pacer's and the run's view of the table up to date.
 func (t *Table) settle() {
 	change := -t.backlog.tables
 	if t.current != nil || len(t.steps) > 0 {
 		change++
 	} else {
 		t.steps, t.backlog.steps = nil, nil
+		t.deactivate()
 	}
 	for _, b := range t.backlogs() {
 		b.tables += change
@@ -156,6 +162,11 @@ func (t *Table) settle() {
 		t.length = t.backlog.seconds(e, math.Inf(1)) / e.unit()
 		heap.Push(&t.run.waiting, t)
 	}
+}
+
+func (t *Table) deactivate() {
+	p := t.run.pacer
+	p.active = slices.DeleteFunc(p.active, func(a *Table) bool { return a == t })
 }
 
 // overrun is how much longer a step is expected to run, at the least, as a
