@@ -193,12 +193,16 @@ func TestAnyUseKeepsTheBudget(t *testing.T) {
 		return list
 	}
 	tables, cores := make([]*pacing.Table, 20), make([]int, 20)
+	for i := range tables {
+		tables[i] = runs[i%2].Add(nil)
+	}
 	now, busy := midnight, 0
 	for range 50_000 {
 		now = now.Add(time.Duration(r.Int64N(1 << r.IntN(36))))
 		i := r.IntN(len(tables))
 		switch table, dice := tables[i], r.IntN(20); {
-		case table == nil || cores[i] == 0 && table.Estimate(1) == 0:
+		case cores[i] == 0 && table.Estimate(1) == 0:
+			table.Remove()
 			tables[i] = runs[i%2].Add(someSteps(1 + r.IntN(4)))
 		case dice == 0:
 			table.Remove()
