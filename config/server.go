@@ -1,0 +1,95 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/internal/value"
+)
+
+// PasswordVariable holds the password for a DSN given on the command line.
+const PasswordVariable = "MAINTD_PASSWORD"
+
+// Server is one SQL Server instance, and the limits on what runs there.
+type Server struct {
+	// Name is the config's, or the address of a DSN given on the command line.
+	Name string
+	// DSN lacks a password that is kept apart from it: see Connect.
+	DSN        mssql.DSN
+	MaxReaders int
+	// MaxCores is 0 for all that the server has.
+	MaxCores                  int
+	MaxBackups, MaxLogBackups int
+	Limits                    []Limit
+	MaxAge                    MaxAge
+	Enabled                   bool
+
+	password Secret
+}
+
+// Limit bounds the work of all the servers that name it together. Zero sets no bound.
+type Limit struct {
+	Name    string `yaml:"-"`
+	Readers int    `yaml:"readers" min:"1" help:"Most maintenance statements at once on these servers together."`
+	Backups int    `yaml:"backups" min:"1" help:"Most full and differential backups at once on these servers together."`
+}
+
+// MaxAge is how old a database's last backups and good check may be. Zero accepts any age.
+type MaxAge struct {
+	Full  value.Duration `yaml:"full" off:"true" help:"Greatest age of the last full backup. Default 8d."`
+	Diff  value.Duration `yaml:"diff" off:"true" help:"Greatest age of the last full or differential backup. Default 2d."`
+	Log   value.Duration `yaml:"log" off:"true" help:"Greatest age of the last log backup, where the recovery model needs them. Default 2h."`
+	Check value.Duration `yaml:"check" off:"true" help:"Greatest age of the last good integrity check. Default 15d."`
+}
+
+// Connect returns the DSN with its password, which is read now: a file may have been rotated.
+func (s Server) Connect() (mssql.DSN, error) {
+	password, err := s.password.Read()
+	if err != nil {
+		return mssql.DSN{}, fmt.Errorf("the password for server %s: %w", s.Name, err)
+	}
+	if password == "" {
+		return s.DSN, nil
+	}
+	return s.DSN.WithPassword(password), nil
+}
+
+// Secret says where a password or token is kept. The zero value is no secret.
+type Secret struct {
+	Env, File string
+	// handed stands in for both when another process has read them.
+	handed *Password
+}
+
+// Read returns the secret, or "" if none is configured.
+func (s Secret) Read() (string, error) {
+	switch {
+	case s.handed != nil && s.handed.Error != "":
+		return "", errors.New(s.handed.Error)
+	case s.handed != nil:
+		return s.handed.Text, nil
+	case s.Env != "":
+		if secret := os.Getenv(s.Env); secret != "" {
+			return secret, nil
+		}
+		return "", fmt.Errorf("the environment variable %s is not set, or is empty; set it where maintd runs", s.Env)
+	case s.File != "":
+		return readSecretFile(s.File)
+	}
+	return "", nil
+}
+
+func readSecretFile(path string) (string, error) {
+	text, err := readText(path)
+	if err != nil {
+		return "", err
+	}
+	secret := strings.TrimRight(string(text), "\r\n")
+	if secret == "" {
+		return "", fmt.Errorf("%s is empty", path)
+	}
+	return secret, nil
+}
