@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -31,6 +32,7 @@ type Pool struct {
 	dsn    DSN
 	dialer Dialer
 	token  string
+	lost   atomic.Bool
 
 	learning sync.Mutex
 	server   *Server
@@ -51,6 +53,9 @@ func NewPool(dsn DSN, dialer Dialer) *Pool {
 // Token is part of the mark of each of the pool's sessions. With it, another
 // process can tell them from everyone else's: see EndAll.
 func (p *Pool) Token() string { return p.token }
+
+// Lost reports whether any of the pool's sessions was ever lost.
+func (p *Pool) Lost() bool { return p.lost.Load() }
 
 // Address is the server's host and port, for messages.
 func (p *Pool) Address() string { return p.dsn.Address() }

@@ -100,6 +100,11 @@ func (s *Session) explain(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
+	defer func() {
+		if s.lost {
+			s.pool.lost.Store(true)
+		}
+	}()
 	_, fatal := errors.AsType[driver.ServerError](err)
 	refusal := serverError(err)
 	switch {
