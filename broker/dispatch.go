@@ -1,0 +1,157 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// alarmsPerCommit keeps a mass expiry from holding up other writes.
+const alarmsPerCommit = 1000
+
+// settle does all that follows from a transaction's changes: it tells the
+// initiators, claims what can start, and stores the result.
+func (tx *Tx) settle() error {
+	b, now := tx.broker, instantOf(time.Now())
+	err := tx.ringAlarms(now)
+	for b.mailbox.open(); err == nil && len(tx.closing)+len(b.stirred) > 0; {
+		if len(tx.closing) > 0 {
+			c := tx.closing[0]
+			tx.closing = tx.closing[1:]
+			err = tx.closeIfDone(c)
+			continue
+		}
+		q := b.stirred[0]
+		err = tx.dispatch(q, now)
+	}
+	if err != nil {
+		return err
+	}
+	if len(b.alarms) > 0 && !b.closed {
+		b.alarm.Reset(time.Until(b.alarms[0].alarm().time()))
+	} else {
+		b.alarm.Stop()
+	}
+	return tx.flush()
+}
+
+func (tx *Tx) ringAlarms(now instant) error {
+	b := tx.broker
+	for range alarmsPerCommit {
+		if b.closed || len(b.alarms) == 0 || !b.alarms[0].alarm().reached(now) {
+			break
+		}
+		c := b.alarms[0]
+		if !c.lifetime.reached(now) {
+			b.move(c, func() { c.timer = never }) // a past timer on disk does no harm
+			b.stir(c.queue)
+		} else if !c.done() {
+			tx.edit(c, func() { c.gone = true })
+			if err := tx.notify(c, Notice{Kind: Expired}); err != nil {
+				return err
+			}
+		} else if err := tx.closeIfDone(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// done reports whether a conversation that was told to End can do so now.
+func (c *conversation) done() bool { return c.ending && !c.gone && c.pending() == 0 }
+
+func (tx *Tx) closeIfDone(c *conversation) error {
+	if c.reader != nil || c.failure == nil && !c.done() {
+		return nil
+	}
+	notice := Notice{Kind: Ended, Err: c.failure}
+	tx.edit(c, func() { c.gone, c.failure = true, nil })
+	return tx.notify(c, notice)
+}
+
+func (tx *Tx) notify(c *conversation, n Notice) error {
+	service := c.queue.service
+	if service == nil || service.Consume == nil {
+		return nil
+	}
+	n.Conversation, n.Tag, n.Pending, n.Gone = c.id, c.tag, c.pending(), c.gone
+	if err := service.Consume(tx, n); err != nil {
+		return fmt.Errorf("recording that conversation %d %s: %w", c.id, n.Kind, err)
+	}
+	return nil
+}
+
+// dispatch fills the free readers of q, the first stirred queue. After a poison
+// message it leaves q stirred, so that Consume's changes take effect first.
+func (tx *Tx) dispatch(q *queue, now instant) error {
+	b := tx.broker
+	for _, l := range q.lanes {
+		l.waiting = false
+	}
+	for !b.closed && q.disabled == "" && q.busy < q.maxReaders {
+		c := b.best(q, now)
+		if c == nil {
+			break
+		}
+		if c.deliveries >= MaxDeliveries {
+			return tx.poison(c, Notice{Err: errors.New(cmp.Or(c.lastError, interruptedError))})
+		}
+		if err := tx.admit(c); err != nil {
+			return err
+		}
+	}
+	q.stirred, b.stirred = false, b.stirred[1:]
+	return nil
+}
+
+func (tx *Tx) admit(c *conversation) error {
+	verdict := Start(0)
+	if admit := c.queue.service.Admit; admit != nil {
+		verdict = admit(Candidate{ID: c.id, Tag: c.tag, Group: c.group, Rank: c.rank, Deliveries: c.deliveries})
+	}
+	c.lane.reason = ""
+	switch {
+	case verdict.kind == verdictStart:
+		return tx.claim(c, verdict.grant)
+	case verdict.kind == verdictHold:
+		tx.broker.move(c, func() { c.held = cmp.Or(verdict.reason, "held back") })
+	case verdict.kind == verdictRequeue && verdict.rank.compare(c.rank) != 0:
+		tx.broker.move(c, func() { c.rank = verdict.rank })
+	default:
+		c.lane.waiting, c.lane.reason = true, verdict.reason
+	}
+	return nil
+}
+
+// claim counts a delivery and takes its reader and its group. Write starts the
+// handler once that is on disk.
+func (tx *Tx) claim(c *conversation, grant int) (err error) {
+	b := tx.broker
+	r := &reader{conversation: c, service: c.queue.service, done: make(chan struct{})}
+	r.ctx, r.cancel = context.WithCancelCause(b.ctx)
+	b.lock(c.group)
+	tx.edit(c, func() {
+		c.reader, c.inFlight = r, true
+		c.deliveries++
+	})
+	r.Delivery = Delivery{Conversation: c.id, Tag: c.tag, Grant: grant, Reader: c.queue.seat(r)}
+	b.workers.Add(1)
+	tx.claimed = append(tx.claimed, r)
+	r.Message, err = tx.readHead(c)
+	r.Deliveries = c.deliveries
+	return err
+}
+
+// poison quarantines a conversation whose first message has used up its deliveries.
+func (tx *Tx) poison(c *conversation, n Notice) error {
+	tx.edit(c, func() { c.quarantined, c.inFlight, c.lastError = true, false, n.Err.Error() })
+	if c.disableOnPoison {
+		if err := tx.disable(c.queue, fmt.Sprintf("poison message in conversation %d", c.id)); err != nil {
+			return err
+		}
+	}
+	n.Kind = Poisoned
+	return tx.notify(c, n)
+}
