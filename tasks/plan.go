@@ -22,6 +22,8 @@ type Plan struct {
 	Warnings []string
 	// Matched lists those of Profile.MustMatch that matched something here.
 	Matched []string
+	// Facts are recorded when the plan is carried out, to forget what is gone.
+	Facts []Fact
 }
 
 // Work is the steps for one table, or for the whole database when Table is
@@ -93,6 +95,8 @@ type Result struct {
 	Output string
 	// Next continues this table's work, after its waiting steps.
 	Next []Step
+	// Urgency, if above 0, replaces the Work's, now that more is known.
+	Urgency float64
 	// More is new work in the same database, which may go to another queue.
 	More     []Work
 	Skips    []Skip
