@@ -1,0 +1,40 @@
+package catalog
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/maintd/maintd/internal/mssql"
+)
+
+// Ref is how a step remembers its table.
+type Ref struct {
+	ID int32 `json:"id"`
+	// Name is quoted, with its schema.
+	Name string `json:"name"`
+}
+
+// Ref refers to the table.
+func (t *Table) Ref() Ref { return Ref{t.ID, mssql.Name(t.Schema, t.Name)} }
+
+// Condition tests object_id, and holds while the table is still the one that
+// was planned: not dropped, renamed or made anew.
+func (r Ref) Condition() string {
+	return fmt.Sprintf("object_id = %d AND object_id = OBJECT_ID(%s)", r.ID, mssql.Literal(r.Name))
+}
+
+// StillThere turns the server's "does not exist, or you have no permission"
+// into a failure, for an object that the catalog shows to exist.
+func (r Ref) StillThere(err error) error {
+	return mssql.Mark(mssql.Permanent, fmt.Errorf("%w; it is still in the catalog, so check the login's permissions: GRANT ALTER ON %s", err, r.Name))
+}
+
+// ConfirmAbsence fails unless the login sees every table, so that what a query
+// did not find is really gone.
+func ConfirmAbsence(ctx context.Context, s *mssql.Session) error {
+	var sees bool
+	if err := s.Row(ctx, "SELECT "+seesAll, &sees); err != nil || sees {
+		return err
+	}
+	return errHidden
+}

@@ -1,0 +1,103 @@
+// Package updatestats is the update-stats task.
+package updatestats
+
+import (
+	"context"
+
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/tasks/internal/catalog"
+	"github.com/maintd/maintd/tasks/internal/option"
+	"github.com/maintd/maintd/tasks/internal/statistics"
+)
+
+// Definition introduces the task.
+var Definition = tasks.Definition{
+	Name: "update-stats",
+	Help: "Update the statistics that have been modified",
+	New: func() tasks.Task {
+		return &Task{Job: option.DefaultJob(), Settings: Settings{statistics.Defaults(), option.DefaultTable()}}
+	},
+}
+
+// Task is update-stats with its options.
+type Task struct {
+	Settings   `yaml:",inline"`
+	option.Job `yaml:",inline"`
+	Overrides  []option.Override[Settings] `yaml:"overrides" help:"Other options for some tables. The first entry whose tables match applies."`
+}
+
+// Settings are the options that an override can change.
+type Settings struct {
+	statistics.Settings `yaml:",inline"`
+	option.Table        `yaml:",inline"`
+}
+
+func (s *Settings) check(p option.Problems) {
+	s.Settings.Check(p)
+	s.Table.Check(p)
+}
+
+// Validate checks the options.
+func (t *Task) Validate(string) error {
+	return option.Check(func(p option.Problems) {
+		t.check(p)
+		option.CheckOverrides(p, t.Overrides, t.Settings, (*Settings).check)
+		t.Job.Check(p)
+	})
+}
+
+// Plan finds the statistics that are due.
+func (t *Task) Plan(ctx context.Context, in tasks.Input) (tasks.Plan, error) {
+	return catalog.Plan(ctx, in, func(s *mssql.Session, db *catalog.Database) (plan tasks.Plan, err error) {
+		unmodifiedToo := t.NamesIndexes() || option.Any(&t.Settings, t.Overrides, func(s *Settings) bool { return !s.OnlyModified })
+		stats, err := statistics.Read(ctx, s, in.Server, db, unmodifiedToo)
+		if err != nil {
+			return plan, err
+		}
+		var usage catalog.Usage
+		if t.Ranks(in) {
+			usage, err = catalog.ReadUsage(ctx, s)
+		}
+		return t.decide(in, db, stats, usage), err
+	})
+}
+
+func (t *Task) decide(in tasks.Input, db *catalog.Database, stats statistics.Catalog, usage catalog.Usage) (plan tasks.Plan) {
+	for i := range db.Tables {
+		table := &db.Tables[i]
+		settings := option.For(&t.Settings, t.Overrides, in.Database, table.Schema, table.Name)
+		if table.MSShipped && !settings.MSShipped || !t.SelectsTable(&plan, in.Database, table.Schema, table.Name) {
+			continue
+		}
+		updates, skips := settings.Decide(in.Server, table, stats.Of(table.ID), func(name string) bool {
+			return t.SelectsIndex(&plan, in.Database, table.Schema, table.Name, name)
+		})
+		plan.Skips = append(plan.Skips, skips...)
+		if len(updates) > 0 {
+			plan.Work = append(plan.Work, tasks.Work{
+				Schema: table.Schema, Table: table.Name,
+				Urgency: statistics.Urgency(updates, usage.Reads(table.ID)),
+				Steps:   statistics.Steps(table.Ref(), updates, settings.MaxCores(db.MaxDOP)),
+			})
+		}
+	}
+	if len(plan.Work) > 0 {
+		plan.Warnings = statistics.Warnings(in.Server)
+	}
+	return plan
+}
+
+// Statement renders a step.
+func (t *Task) Statement(in tasks.Input, step tasks.Step, grant tasks.Grant) string {
+	return statistics.Statement(in.Server, step, grant.Cores)
+}
+
+// Run updates a step's statistics.
+func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error) {
+	settings := option.For(&t.Settings, t.Overrides, x.Database, x.Schema, x.Table)
+	if err := settings.SetLockTimeout(ctx, x.Session, 0); err != nil {
+		return tasks.Result{}, err
+	}
+	return statistics.Run(ctx, x)
+}
