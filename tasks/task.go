@@ -75,6 +75,9 @@ type Input struct {
 	// database on this server.
 	Siblings func() []Task
 	Memory   Memory
+	// Preview is set by `maintd plan`: the steps are shown and never run, so
+	// a task may add those that it would otherwise return in Result.Next.
+	Preview bool
 }
 
 // Execution is one attempt at a step.
