@@ -104,6 +104,9 @@ func ParseTables(entries []string) (Objects, error) { return parseObjects(entrie
 // ParseIndexes reads a selection of indexes or statistics.
 func ParseIndexes(entries []string) (Objects, error) { return parseObjects(entries, 4) }
 
+// ParseFilegroups reads a selection of filegroups: [database.]filegroup.
+func ParseFilegroups(entries []string) (Objects, error) { return parseObjects(entries, 2) }
+
 func parseObjects(entries []string, maxParts int) (Objects, error) {
 	var o Objects
 	for _, entry := range entries {

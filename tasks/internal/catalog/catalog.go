@@ -26,6 +26,7 @@ type Table struct {
 	ID                         int32
 	Schema, Name               string
 	MSShipped, MemoryOptimized bool
+	View                       bool
 	// Partitions holds those of all its indexes, by index and number.
 	Partitions Partitions
 	Obstacles  []Obstacle
@@ -86,6 +87,11 @@ func Plan(ctx context.Context, in tasks.Input, plan func(*mssql.Session, *Databa
 	if reason := in.Database.Unwritable(); reason != "" {
 		return tasks.Plan{Skips: []tasks.Skip{{Reason: reason, Fails: in.Database.Damaged()}}}, nil
 	}
+	return Read(ctx, in, plan)
+}
+
+// Read is Plan for work that changes nothing, and so skips no database.
+func Read(ctx context.Context, in tasks.Input, plan func(*mssql.Session, *Database) (tasks.Plan, error)) (tasks.Plan, error) {
 	s, err := in.Pool.Catalog(ctx, in.Database.Name)
 	if err != nil {
 		return tasks.Plan{}, err
@@ -115,7 +121,7 @@ func (d *Database) readAccess(ctx context.Context, s *mssql.Session) error {
 	return err
 }
 
-const tablesQuery = `SELECT o.object_id, s.name, o.name, o.is_ms_shipped, ISNULL(t.is_memory_optimized, 0)
+const tablesQuery = `SELECT o.object_id, s.name, o.name, o.is_ms_shipped, ISNULL(t.is_memory_optimized, 0), CASE WHEN o.type = 'V' THEN 1 ELSE 0 END
 FROM sys.objects AS o
 JOIN sys.schemas AS s ON s.schema_id = o.schema_id
 LEFT JOIN sys.tables AS t ON t.object_id = o.object_id
@@ -123,7 +129,7 @@ WHERE o.type IN ('U', 'V') AND ISNULL(t.is_external, 0) = 0`
 
 func (d *Database) readTables(ctx context.Context, s *mssql.Session) (err error) {
 	d.Tables, err = mssql.Query(ctx, s, tablesQuery, func(t *Table) []any {
-		return []any{&t.ID, &t.Schema, &t.Name, &t.MSShipped, &t.MemoryOptimized}
+		return []any{&t.ID, &t.Schema, &t.Name, &t.MSShipped, &t.MemoryOptimized, &t.View}
 	})
 	slices.SortFunc(d.Tables, func(a, b Table) int { return cmp.Compare(a.ID, b.ID) })
 	return err

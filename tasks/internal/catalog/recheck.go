@@ -38,3 +38,13 @@ func ConfirmAbsence(ctx context.Context, s *mssql.Session) error {
 	}
 	return errHidden
 }
+
+// Gone reports whether the table that was planned no longer exists.
+func (r Ref) Gone(ctx context.Context, s *mssql.Session) (bool, error) {
+	var found int
+	if err := s.Row(ctx, "SELECT COUNT(*) FROM sys.objects WHERE "+r.Condition(), &found); err != nil || found > 0 {
+		return false, err
+	}
+	err := ConfirmAbsence(ctx, s)
+	return err == nil, err
+}
