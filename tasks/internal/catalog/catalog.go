@@ -41,6 +41,14 @@ type Partition struct {
 	Pages, Used, Rows int64
 }
 
+// Scanned is how many pages a scan reads. A columnstore keeps its rows off the leaf level.
+func (p Partition) Scanned() int64 {
+	if p.Pages == 0 {
+		return p.Used
+	}
+	return p.Pages
+}
+
 // Partitions is a list in order of index and number.
 type Partitions []Partition
 
@@ -51,6 +59,14 @@ func (ps Partitions) Of(index int32) Partitions {
 		return at
 	}
 	return ps[find(index):find(index+1)]
+}
+
+// Numbered finds one of an index's partitions. It is empty if there is none.
+func (ps Partitions) Numbered(number int32) Partition {
+	if at, found := slices.BinarySearchFunc(ps, number, func(p Partition, n int32) int { return cmp.Compare(p.Number, n) }); found {
+		return ps[at]
+	}
+	return Partition{}
 }
 
 // Base returns the partitions of the heap or clustered index.
@@ -140,8 +156,12 @@ func (d *Database) readPartitions(ctx context.Context, s *mssql.Session) error {
 	if mssql.Denied(err) {
 		return fmt.Errorf("%w; GRANT VIEW DATABASE STATE to the login's user", err)
 	}
-	for table, partitions := range ByTable(d, all, func(p Partition) int32 { return p.Table }) {
-		table.Partitions = partitions
+	for len(all) > 0 {
+		own := Leading(all, func(p Partition) bool { return p.Table == all[0].Table })
+		if table := d.Find(own[0].Table); table != nil {
+			table.Partitions = own
+		}
+		all = all[len(own):]
 	}
 	return err
 }
@@ -164,17 +184,11 @@ func readPartitions(ctx context.Context, s *mssql.Session, where string) (Partit
 	return all, err
 }
 
-// ByTable walks rows that are sorted by table, and yields each known table's share.
-func ByTable[Row any](d *Database, rows []Row, tableOf func(Row) int32) func(func(*Table, []Row) bool) {
-	return func(yield func(*Table, []Row) bool) {
-		for start, end := 0, 0; start < len(rows); start = end {
-			id := tableOf(rows[start])
-			for end < len(rows) && tableOf(rows[end]) == id {
-				end++
-			}
-			if table := d.Find(id); table != nil && !yield(table, rows[start:end:end]) {
-				return
-			}
-		}
+// Leading returns the rows at the start of a list that pass a test.
+func Leading[Rows ~[]Row, Row any](rows Rows, test func(Row) bool) Rows {
+	end := 0
+	for end < len(rows) && test(rows[end]) {
+		end++
 	}
+	return rows[:end:end]
 }

@@ -18,7 +18,7 @@ import (
 type Job struct {
 	Tables  value.List     `yaml:"tables" help:"Tables and indexed views to work on, as [[database.]schema.]table. % matches any text, a leading - excludes, brackets make text literal. Default: all."`
 	Indexes value.List     `yaml:"indexes" help:"Indexes and statistics to work on, as [[[database.]schema.]table.]name, with patterns as for tables. Default: all."`
-	Order   string         `yaml:"order" help:"fastest (shortest total time) or worst-first (most stale or fragmented first, weighted by reads)."`
+	Order   string         `yaml:"order" oneof:"fastest worst-first" help:"fastest (shortest total time) or worst-first (most stale or fragmented first, weighted by reads)."`
 	Delay   value.Duration `yaml:"delay" help:"A pause that a reader takes after each step."`
 
 	tables, indexes tasks.Objects

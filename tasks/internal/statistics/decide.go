@@ -22,7 +22,7 @@ type Update struct {
 	Of     int64  `json:"of"`
 	Reason string `json:"reason"`
 	// Stale is the percentage of its rows that changed, at most 100.
-	Stale float64 `json:"-"`
+	Stale float64 `json:"stale"`
 }
 
 // method holds a statement's options. Statistics that agree on it can share a statement.
@@ -107,7 +107,7 @@ func (s *Settings) decide(table *catalog.Table, stat Statistic) (u Update, neede
 	case s.PersistedSample == "clear" && u.Method.Sample > 0 && stat.persisted > 0:
 		u.Method.Persist = "OFF"
 	}
-	u.Of = scanned(size)
+	u.Of = size.Scanned()
 	u.Pages = pagesRead(u.Method.Sample, stat.counters, stat.persisted, size)
 	return u, true
 }
@@ -118,15 +118,11 @@ func (s *Settings) decideByPartition(u Update, stat Statistic, source catalog.Pa
 	var numbers []int32
 	var changed counters
 	for _, p := range stat.partitions {
-		var size catalog.Partition
-		if at := int(p.number) - 1; at < len(source) {
-			size = source[at]
-		}
-		if s.due(p.counters, size.Rows > 0) {
+		if size := source.Numbered(p.number); s.due(p.counters, size.Rows > 0) {
 			numbers = append(numbers, p.number)
 			changed.rows += p.rows
 			changed.modified += max(p.modified, 0)
-			u.Of += scanned(size)
+			u.Of += size.Scanned()
 			u.Pages += pagesRead(resample, stat.counters, 0, size)
 		}
 	}
@@ -165,17 +161,9 @@ func (c counters) stale() float64 {
 	return min(100, 100*float64(c.modified)/float64(max(c.rows, 1)))
 }
 
-// scanned is how many pages a full scan reads. A columnstore keeps its rows off the leaf level.
-func scanned(size catalog.Partition) int64 {
-	if size.Pages == 0 {
-		return size.Used
-	}
-	return size.Pages
-}
-
 // pagesRead estimates how much of a table a sample reads.
 func pagesRead(sample Sample, last counters, persisted float64, size catalog.Partition) int64 {
-	pages := float64(scanned(size))
+	pages := float64(size.Scanned())
 	// The server's own sample covers small tables whole, and an ever smaller share of large ones.
 	read := 1024 + pages*15*math.Pow(float64(max(size.Rows, 1)), -0.45)
 	switch {

@@ -115,11 +115,7 @@ func (c Catalog) search(table, id int32) (int, bool) {
 // Of returns a table's statistics.
 func (c Catalog) Of(table int32) []Statistic {
 	start, _ := c.search(table, 0)
-	end := start
-	for end < len(c) && c[end].table == table {
-		end++
-	}
-	return c[start:end]
+	return catalog.Leading(c[start:], func(s Statistic) bool { return s.table == table })
 }
 
 func (c Catalog) readPartitions(ctx context.Context, s *mssql.Session) error {

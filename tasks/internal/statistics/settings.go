@@ -12,13 +12,13 @@ import (
 
 // Settings say which of a table's statistics are updated, and how.
 type Settings struct {
-	Scope           string         `yaml:"scope" help:"Which statistics: all, index or columns."`
+	Scope           string         `yaml:"scope" oneof:"all index columns" help:"Which statistics: all, index or columns."`
 	OnlyModified    bool           `yaml:"only_modified" help:"Leave out statistics whose column has not changed since their last update."`
 	ModifiedPercent option.Percent `yaml:"modified_percent" help:"Update only once this share of the rows has changed. 0 sets no such threshold."`
 	ModifiedSqrt    bool           `yaml:"modified_sqrt" help:"Update only once sqrt(1000 x rows) rows have changed. With modified_percent, either is enough."`
 	Sample          Sample         `yaml:"sample" help:"How much to read: default (the server's choice), full, resample (as last time), or a percentage such as 25%."`
 	SampleBySize    []SizeSample   `yaml:"sample_by_size" help:"Samples for larger tables. The entry with the highest min_rows that a table reaches replaces sample."`
-	PersistedSample string         `yaml:"persisted_sample" help:"keep (a statistic's persisted rate wins over sample), ignore (sample wins), set (persist sample) or clear."`
+	PersistedSample string         `yaml:"persisted_sample" oneof:"keep ignore set clear" help:"keep (a statistic's persisted rate wins over sample), ignore (sample wins), set (persist sample) or clear."`
 	Incremental     bool           `yaml:"incremental" help:"Update incremental statistics only on the partitions that changed, at their last rate."`
 }
 
@@ -35,9 +35,6 @@ func Defaults() Settings {
 
 // Check validates the settings.
 func (s *Settings) Check(p option.Problems) {
-	if strings.EqualFold(s.Scope, "column") {
-		s.Scope = "columns"
-	}
 	p.OneOf("scope", &s.Scope, "all", "index", "columns")
 	p.OneOf("persisted_sample", &s.PersistedSample, "keep", "ignore", "set", "clear")
 	if !s.OnlyModified && (s.ModifiedPercent > 0 || s.ModifiedSqrt) {

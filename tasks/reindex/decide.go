@@ -1,0 +1,214 @@
+package reindex
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/tasks/internal/catalog"
+	"github.com/maintd/maintd/tasks/internal/option"
+	"github.com/maintd/maintd/tasks/internal/statistics"
+)
+
+// survey is all that is needed to decide a table's work. It is the intent of
+// the step that measures.
+type survey struct {
+	Table    catalog.Ref `json:"table"`
+	MaxCores int         `json:"max_cores"`
+	// Pages is the size of all of the table's indexes together.
+	Pages int64 `json:"pages"`
+	// Sampled is set if B-trees are to be measured for their density.
+	Sampled    bool                `json:"sampled,omitempty"`
+	Targets    []target            `json:"targets,omitempty"`
+	Statistics []statistics.Update `json:"statistics,omitempty"`
+}
+
+// verdict is what a target's figures call for.
+type verdict struct {
+	actions []string
+	// badness is a percentage.
+	badness float64
+	reason  string
+}
+
+func (s *Settings) judge(t target) (v verdict) {
+	f := *t.Figures
+	switch {
+	case t.Type.internal() && !s.sizeFits(f.Pages):
+		return verdict{reason: fmt.Sprintf("%d pages", f.Pages)}
+	case t.Type == heap:
+		v = verdict{badness: f.Forwarded, reason: fmt.Sprintf("%.1f%% of rows forwarded", f.Forwarded)}
+		if f.Forwarded > 0 && f.Forwarded >= float64(s.ForwardedPercent) {
+			v.actions = s.High
+		}
+	case t.Type.columnstore():
+		v = verdict{badness: f.Deleted, reason: fmt.Sprintf("%.1f%% of rows deleted, %d small row groups", f.Deleted, f.SmallGroups)}
+		if !f.Fixed && (f.Deleted >= float64(s.DeletedPercent) || s.SmallRowGroups > 0 && f.SmallGroups >= s.SmallRowGroups) {
+			v.actions = s.Columnstore
+		}
+	case f.Fixed:
+		v = verdict{actions: s.Low, reason: "unchanged since it was fixed"}
+	case s.Measure == byDensity && f.Pages > 0:
+		// Room that the fill factor asks for is not waste.
+		density := 100 * f.Density / float64(cmp.Or(t.FillFactor, 100))
+		v = verdict{s.level(density < float64(s.MediumDensity), density < float64(s.HighDensity)), max(100-density, 0),
+			fmt.Sprintf("page density %.1f%% at fill factor %d", f.Density, cmp.Or(t.FillFactor, 100))}
+	default:
+		v = verdict{s.level(f.Fragmentation >= float64(s.MediumFragmentation), f.Fragmentation >= float64(s.HighFragmentation)), f.Fragmentation,
+			fmt.Sprintf("fragmentation %.1f%%", f.Fragmentation)}
+	}
+	v.reason += fmt.Sprintf(", %d pages", t.Pages)
+	return v
+}
+
+func (s *Settings) level(medium, high bool) []string {
+	switch {
+	case high:
+		return s.High
+	case medium:
+		return s.Medium
+	}
+	return s.Low
+}
+
+// choose takes the first possible action, and adds to the reason why those before it are not.
+func (v verdict) choose(l limits) (action, reason string) {
+	reasons := []string{v.reason}
+	for _, candidate := range v.actions {
+		why := l.forbids(candidate)
+		if why == "" {
+			return candidate, strings.Join(reasons, "; ")
+		}
+		reasons = append(reasons, "no "+candidate+": "+why)
+	}
+	if l.NoRebuild == "" {
+		reasons = append(reasons, "the job does not allow "+rebuildOffline)
+	}
+	return "", strings.Join(reasons, "; ")
+}
+
+// decision is a table's work. Its skips have only a target and a reason.
+type decision struct {
+	steps   []tasks.Step
+	skips   []tasks.Skip
+	urgency float64
+}
+
+// decide turns a survey whose targets are all measured into steps: the
+// indexes in order, then the statistics that no rebuild refreshes.
+func (s *Settings) decide(in tasks.Input, sv survey) (d decision) {
+	for _, t := range sv.Targets {
+		v := s.judge(t)
+		if len(v.actions) == 0 {
+			continue
+		}
+		action, reason := v.choose(t.limits)
+		if action == "" {
+			d.skips = append(d.skips, tasks.Skip{Target: t.label(), Reason: reason})
+			continue
+		}
+		f := s.fix(in, sv, t, action)
+		if action != reorganize && t.NoReorganize == "" && slices.Contains(v.actions, reorganize) {
+			f.Instead = append(f.Instead, s.fix(in, sv, t, reorganize).step(v.reason+"; no room to rebuild"))
+		}
+		if refreshed := sv.takeRefreshed(f); len(refreshed) > 0 {
+			f.Instead = append(f.Instead, statistics.Steps(sv.Table, refreshed, sv.MaxCores)...)
+		}
+		d.steps, d.urgency = append(d.steps, f.step(reason)), max(d.urgency, option.Urgency(v.badness, t.Reads))
+		if t.Type == heap && t.Partition == 0 {
+			break // that rebuilds the other indexes too
+		}
+	}
+	d.steps = append(d.steps, statistics.Steps(sv.Table, sv.Statistics, sv.MaxCores)...)
+	return d
+}
+
+// takeRefreshed removes and returns the update that a rebuild makes needless.
+// The rebuild of a whole index scans it all, unless it is partitioned or
+// resumable; then it only samples.
+func (sv *survey) takeRefreshed(f fix) []statistics.Update {
+	if f.Action == reorganize || !f.Target.Type.btree() || f.Target.Partition > 0 {
+		return nil
+	}
+	at := slices.IndexFunc(sv.Statistics, func(u statistics.Update) bool {
+		return u.Index == f.Target.Index && !u.Persists() && (u.SatisfiedBySampling() || !f.Resumable && !f.Target.Partitioned)
+	})
+	if at < 0 {
+		return nil
+	}
+	refreshed := sv.Statistics[at]
+	sv.Statistics = slices.Concat(sv.Statistics[:at], sv.Statistics[at+1:])
+	return []statistics.Update{refreshed}
+}
+
+// slowPagesPerSecond is a rebuild on poor storage: 5 MB a second.
+const slowPagesPerSecond = 640
+
+// resumes reports whether an online rebuild is made resumable. Left to itself
+// it spares those that are brief against the window, since they are quicker
+// without, and leave better statistics.
+func (s *Settings) resumes(in tasks.Input, t target) bool {
+	mayOutlast := in.Window > 0 && float64(t.Pages)/slowPagesPerSecond > (in.Window/100).Seconds()
+	return t.Resumable && !s.SortInTempdb && in.Database.Name != "tempdb" && (s.Resumable == "always" || s.Resumable == "auto" && mayOutlast)
+}
+
+// fix applies the settings to one action on one target.
+func (s *Settings) fix(in tasks.Input, sv survey, t target, action string) fix {
+	f := fix{Table: sv.Table, Target: t, Action: action, Pages: t.Pages}
+	if action == reorganize {
+		f.Options = s.reorganizeOptions(t)
+		return f
+	}
+	online := action == rebuildOnline
+	if in.Server.Enterprise() && !t.Type.internal() && (!online || !t.Serial) {
+		f.MaxCores = sv.MaxCores
+	}
+	if online {
+		f.Resumable, f.Wait, f.AfterWait = s.resumes(in, t), time.Duration(s.LowPriorityWait), s.AbortAfterWait
+	}
+	// Unless told, the server may make a rebuild resumable by a database setting.
+	if canResume(in.Server) && t.Type != heap && (online || t.Type.btree()) {
+		f.Options = append(f.Options, "RESUMABLE = "+onOff(f.Resumable))
+	}
+	f.Options = append(f.Options, s.rebuildOptions(t)...)
+	if t.Type == heap {
+		f.Also = slices.DeleteFunc(slices.Clone(sv.Targets), func(other target) bool { return other.Type == heap })
+		if t.Partition == 0 {
+			f.Pages = sv.Pages
+		}
+	}
+	return f
+}
+
+func (s *Settings) reorganizeOptions(t target) []string {
+	switch {
+	case t.Type.columnstore() && s.CompressAllRowGroups:
+		return []string{"COMPRESS_ALL_ROW_GROUPS = ON"}
+	case !t.Type.columnstore() && !s.LOBCompaction:
+		return []string{"LOB_COMPACTION = OFF"}
+	}
+	return nil
+}
+
+// rebuildOptions leaves out what does not apply to the target, which the server would refuse.
+func (s *Settings) rebuildOptions(t target) (options []string) {
+	if paged := !t.Type.columnstore() && t.Type != heap; paged {
+		if s.SortInTempdb {
+			options = append(options, "SORT_IN_TEMPDB = ON")
+		}
+		if s.FillFactor > 0 && t.Partition == 0 {
+			options = append(options, fmt.Sprint("FILLFACTOR = ", s.FillFactor))
+		}
+		if s.PadIndex != keep && t.Partition == 0 {
+			options = append(options, "PAD_INDEX = "+strings.ToUpper(s.PadIndex))
+		}
+	}
+	suits := strings.HasPrefix(s.DataCompression, "columnstore") == t.Type.columnstore()
+	if s.DataCompression != keep && suits && !t.Type.internal() && !t.Sparse {
+		options = append(options, "DATA_COMPRESSION = "+strings.ToUpper(strings.ReplaceAll(s.DataCompression, "-", "_")))
+	}
+	return options
+}

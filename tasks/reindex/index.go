@@ -1,0 +1,194 @@
+package reindex
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/tasks/internal/catalog"
+)
+
+// indexType is sys.indexes.type.
+type indexType int
+
+const (
+	heap                    indexType = 0
+	clustered               indexType = 1
+	nonclustered            indexType = 2
+	xml                     indexType = 3
+	spatial                 indexType = 4
+	clusteredColumnstore    indexType = 5
+	nonclusteredColumnstore indexType = 6
+	json                    indexType = 9
+)
+
+func (t indexType) btree() bool { return t == clustered || t == nonclustered }
+
+func (t indexType) columnstore() bool {
+	return t == clusteredColumnstore || t == nonclusteredColumnstore
+}
+
+// internal reports a type that is stored in an internal table, so that only a
+// scan tells its size.
+func (t indexType) internal() bool { return t == xml || t == spatial || t == json }
+
+// index is what the catalog says of one index or heap.
+type index struct {
+	table, id           int32
+	name                string
+	kind                indexType
+	fillFactor          int
+	pageLocks, filtered bool
+	traits
+	rowGroups []rowGroups
+}
+
+// traits are what an index's columns rule out.
+type traits struct {
+	legacyLOB   bool // it stores text, ntext, image or FILESTREAM data
+	sparse      bool // it stores sparse columns
+	oddKey      bool // a key or partitioning column is computed, or a rowversion
+	oddIncluded bool // an included column is computed, or a LOB
+	ordered     bool // it is an ordered columnstore
+}
+
+// rowGroups sums up the compressed row groups of one partition.
+type rowGroups struct {
+	partition            int32
+	rows, deleted, small int64
+}
+
+// indexes is a list in order of table and id.
+type indexes []index
+
+func compareIndexes(a, b index) int {
+	return cmp.Or(cmp.Compare(a.table, b.table), cmp.Compare(a.id, b.id))
+}
+
+func (all indexes) search(table, id int32) (int, bool) {
+	return slices.BinarySearchFunc(all, index{table: table, id: id}, compareIndexes)
+}
+
+func (all indexes) of(table int32) indexes {
+	start, _ := all.search(table, 0)
+	return catalog.Leading(all[start:], func(i index) bool { return i.table == table })
+}
+
+func (all indexes) has(kind indexType) bool {
+	return slices.ContainsFunc(all, func(i index) bool { return i.kind == kind })
+}
+
+func (all indexes) hasColumnstore() bool {
+	return all.has(clusteredColumnstore) || all.has(nonclusteredColumnstore)
+}
+
+const (
+	indexesQuery = `SELECT i.object_id, i.index_id, ISNULL(i.name, N''), i.type, i.fill_factor, i.allow_page_locks, i.has_filter
+FROM sys.indexes AS i WHERE i.is_hypothetical = 0`
+	largeEnough = ` AND (i.type > 2 OR i.is_disabled = 1 OR EXISTS (SELECT 1 FROM sys.dm_db_partition_stats AS p
+ WHERE p.object_id = i.object_id AND p.index_id = i.index_id AND (p.used_page_count >= %d OR p.partition_number > 1)))`
+
+	// Types 34, 35 and 99 are image, text and ntext; 189 is rowversion.
+	storedColumnsQuery = `SELECT object_id, CASE WHEN system_type_id IN (34, 35, 99) OR is_filestream = 1 THEN 1 ELSE 0 END, is_sparse
+FROM sys.columns WHERE system_type_id IN (34, 35, 99) OR is_filestream = 1 OR is_sparse = 1`
+	indexColumnsQuery = `SELECT k.object_id, k.index_id, CASE WHEN k.key_ordinal > 0 OR k.partition_ordinal > 0 THEN 1 ELSE 0 END
+FROM sys.columns AS c JOIN sys.index_columns AS k ON k.object_id = c.object_id AND k.column_id = c.column_id
+WHERE (c.is_computed = 1 OR c.max_length = -1 OR c.system_type_id = 189)
+ AND (c.system_type_id <> 189 OR k.key_ordinal > 0 OR k.partition_ordinal > 0)`
+	orderedQuery = `SELECT object_id, index_id FROM sys.index_columns WHERE column_store_order_ordinal = 1`
+
+	// A group that a full dictionary cut short (trim_reason 4) cannot be merged.
+	rowGroupsQuery = `SELECT object_id, index_id, partition_number,
+ SUM(CASE WHEN state = 3 THEN total_rows ELSE 0 END), SUM(CASE WHEN state = 3 THEN ISNULL(deleted_rows, 0) ELSE 0 END),
+ SUM(CASE WHEN state = 3 AND total_rows < 524288 AND ISNULL(trim_reason, 0) <> 4 THEN 1 ELSE 0 END)
+FROM sys.dm_db_column_store_row_group_physical_stats GROUP BY object_id, index_id, partition_number`
+)
+
+// readIndexes lists a database's indexes. It may leave out rowstore ones below minPages.
+func readIndexes(ctx context.Context, s *mssql.Session, server mssql.Server, minPages int64) (all indexes, err error) {
+	query := indexesQuery
+	if minPages > 0 {
+		query += fmt.Sprintf(largeEnough, minPages)
+	}
+	all, err = mssql.Query(ctx, s, query, func(i *index) []any {
+		return []any{&i.table, &i.id, &i.name, &i.kind, &i.fillFactor, &i.pageLocks, &i.filtered}
+	})
+	slices.SortFunc(all, compareIndexes)
+	for _, part := range []struct {
+		needed bool
+		read   func(context.Context, *mssql.Session) error
+	}{
+		{len(all) > 0, all.readStoredColumns},
+		{len(all) > 0 && canResume(server), all.readIndexColumns},
+		{all.hasColumnstore() && server.Since(2022), all.readOrdered},
+		{all.hasColumnstore(), all.readRowGroups},
+	} {
+		if err == nil && part.needed {
+			err = part.read(ctx, s)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the indexes: %w", err)
+	}
+	return all, nil
+}
+
+func (all indexes) readStoredColumns(ctx context.Context, s *mssql.Session) error {
+	type row struct {
+		table             int32
+		legacyLOB, sparse bool
+	}
+	rows, err := mssql.Query(ctx, s, storedColumnsQuery, func(r *row) []any { return []any{&r.table, &r.legacyLOB, &r.sparse} })
+	for _, r := range rows {
+		if own := all.of(r.table); len(own) > 0 && own[0].id <= 1 {
+			own[0].legacyLOB, own[0].sparse = own[0].legacyLOB || r.legacyLOB, own[0].sparse || r.sparse
+		}
+	}
+	return err
+}
+
+func (all indexes) readIndexColumns(ctx context.Context, s *mssql.Session) error {
+	type row struct {
+		table, id int32
+		key       bool
+	}
+	rows, err := mssql.Query(ctx, s, indexColumnsQuery, func(r *row) []any { return []any{&r.table, &r.id, &r.key} })
+	for _, r := range rows {
+		own := all.of(r.table)
+		for i := range own {
+			// Every index carries the clustering key.
+			own[i].oddKey = own[i].oddKey || r.key && (r.id == own[i].id || r.id == 1)
+			own[i].oddIncluded = own[i].oddIncluded || !r.key && r.id == own[i].id
+		}
+	}
+	return err
+}
+
+func (all indexes) readOrdered(ctx context.Context, s *mssql.Session) error {
+	type row struct{ table, id int32 }
+	rows, err := mssql.Query(ctx, s, orderedQuery, func(r *row) []any { return []any{&r.table, &r.id} })
+	for _, r := range rows {
+		if at, found := all.search(r.table, r.id); found {
+			all[at].ordered = true
+		}
+	}
+	return err
+}
+
+func (all indexes) readRowGroups(ctx context.Context, s *mssql.Session) error {
+	type row struct {
+		table, id int32
+		rowGroups
+	}
+	rows, err := mssql.Query(ctx, s, rowGroupsQuery, func(r *row) []any {
+		return []any{&r.table, &r.id, &r.partition, &r.rows, &r.deleted, &r.small}
+	})
+	for _, r := range rows {
+		if at, found := all.search(r.table, r.id); found {
+			all[at].rowGroups = append(all[at].rowGroups, r.rowGroups)
+		}
+	}
+	return err
+}

@@ -1,0 +1,245 @@
+package reindex
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/tasks/internal/catalog"
+	"github.com/maintd/maintd/tasks/internal/option"
+	"github.com/maintd/maintd/tasks/internal/statistics"
+)
+
+// planner holds what is known of one database, and the plan that is made from it.
+type planner struct {
+	task *Task
+	in   tasks.Input
+
+	db           *catalog.Database
+	indexes      indexes
+	statistics   statistics.Catalog
+	usage        catalog.Usage
+	autoClose    bool
+	operations   []operation
+	measurements map[string]measurement
+
+	plan tasks.Plan
+}
+
+// Plan finds the tables with something to measure, fix or resume.
+func (t *Task) Plan(ctx context.Context, in tasks.Input) (tasks.Plan, error) {
+	return catalog.Plan(ctx, in, func(s *mssql.Session, db *catalog.Database) (tasks.Plan, error) {
+		p := planner{task: t, in: in, db: db}
+		if err := p.read(ctx, s); err != nil {
+			return tasks.Plan{}, err
+		}
+		for i := range db.Tables {
+			p.table(&db.Tables[i])
+		}
+		p.forgetDropped()
+		return p.plan, nil
+	})
+}
+
+func (p *planner) read(ctx context.Context, s *mssql.Session) (err error) {
+	minPages := p.task.MinPages
+	for _, o := range p.task.Overrides {
+		minPages = min(minPages, o.Settings.MinPages)
+	}
+	if p.task.NamesIndexes() {
+		minPages = 0
+	}
+	if p.indexes, err = readIndexes(ctx, s, p.in.Server, minPages); err != nil {
+		return err
+	}
+	if p.task.anySettings(func(s *Settings) bool { return s.Statistics }) {
+		unmodifiedToo := p.task.NamesIndexes() || p.task.anySettings(func(s *Settings) bool { return !s.StatisticsOptions.OnlyModified })
+		if p.statistics, err = statistics.Read(ctx, s, p.in.Server, p.db, unmodifiedToo); err != nil {
+			return err
+		}
+		p.plan.Warnings = statistics.Warnings(p.in.Server)
+	}
+	if p.measurements, err = tasks.Recall[measurement](p.in, measuredFact); err != nil {
+		return err
+	}
+	if p.operations, p.plan.Facts, err = readAllOperations(ctx, s, p.in); err != nil || len(p.indexes)+len(p.statistics) == 0 {
+		return err
+	}
+	if p.usage, err = catalog.ReadUsage(ctx, s); err != nil {
+		return err
+	}
+	if !p.usage.Known() {
+		p.plan.Warnings = append(p.plan.Warnings, "without VIEW SERVER STATE on "+p.in.Server.Name+", maintd cannot tell which indexes are unchanged or much read, and scans them all on each run")
+	}
+	return s.Row(ctx, "SELECT is_auto_close_on FROM sys.databases WHERE name = DB_NAME()", &p.autoClose)
+}
+
+func (p *planner) skip(table *catalog.Table, skips ...tasks.Skip) {
+	p.plan.Skips = append(p.plan.Skips, onTable(table.Schema, table.Name, skips)...)
+}
+
+func onTable(schema, table string, skips []tasks.Skip) []tasks.Skip {
+	for i := range skips {
+		skips[i].Schema, skips[i].Table = schema, table
+	}
+	return skips
+}
+
+func (p *planner) selects(table *catalog.Table, name string) bool {
+	return p.task.SelectsIndex(&p.plan, p.in.Database, table.Schema, table.Name, name)
+}
+
+func (p *planner) table(table *catalog.Table) {
+	settings := p.task.settingsFor(p.in.Database, table.Schema, table.Name)
+	if table.MSShipped && !settings.MSShipped || !p.task.SelectsTable(&p.plan, p.in.Database, table.Schema, table.Name) {
+		return
+	}
+	sv := survey{MaxCores: settings.MaxCores(p.db.MaxDOP), Sampled: settings.Measure == byDensity, Targets: p.targets(table, settings)}
+	if settings.Statistics {
+		var skips []tasks.Skip
+		sv.Statistics, skips = settings.StatisticsOptions.Decide(p.in.Server, table, p.statistics.Of(table.ID), func(name string) bool { return p.selects(table, name) })
+		p.skip(table, skips...)
+	}
+	work := tasks.Work{Schema: table.Schema, Table: table.Name, Urgency: statistics.Urgency(sv.Statistics, p.usage.Reads(table.ID))}
+	if !p.resumeFirst(table, &sv, &work) || len(sv.Targets)+len(sv.Statistics)+len(work.Steps) == 0 {
+		return
+	}
+	sv.Table, sv.Pages = table.Ref(), table.Partitions.Total().Used
+	if len(sv.unmeasured()) > 0 {
+		// Until it is measured it may be at its worst.
+		work.Steps, work.Urgency = append(work.Steps, sv.step()), option.Urgency(100, p.usage.Reads(table.ID))
+	} else {
+		d := settings.decide(p.in, sv)
+		work.Steps, work.Urgency = append(work.Steps, d.steps...), max(work.Urgency, d.urgency)
+		p.skip(table, d.skips...)
+	}
+	if len(work.Steps) > 0 {
+		p.plan.Work = append(p.plan.Work, work)
+	}
+}
+
+// resumeFirst deals with resumable rebuilds on a table, which are in the way
+// of any other. It reports whether work on the table can go ahead.
+func (p *planner) resumeFirst(table *catalog.Table, sv *survey, work *tasks.Work) bool {
+	for _, op := range p.operations {
+		switch {
+		case op.table != table.ID || op.ours != nil && !op.paused: // another job's: the table's lock orders us
+		case op.ours == nil || !p.selects(table, op.name):
+			p.skip(table, tasks.Skip{Reason: op.inTheWay()})
+			p.plan.Warnings = append(p.plan.Warnings, mssql.Name(p.in.Database.Name, table.Schema, table.Name)+": "+op.inTheWay())
+			return false
+		default:
+			f := op.resumption(table.Ref())
+			f.MaxCores = min(f.MaxCores, sv.MaxCores)
+			sv.Targets = slices.DeleteFunc(sv.Targets, f.covers)
+			sv.takeRefreshed(f)
+			work.First, work.Steps = true, append(work.Steps, f.step(fmt.Sprintf("paused at %.0f%%", op.percent)))
+		}
+	}
+	return true
+}
+
+// targets lists what is to be measured or fixed on a table, and skips what cannot be.
+func (p *planner) targets(table *catalog.Table, settings *Settings) (targets []target) {
+	siblings := p.indexes.of(table.ID)
+	for _, i := range siblings {
+		wanted := i.kind.btree() || i.kind.internal() || i.kind == heap && settings.Heaps || i.kind.columnstore() && len(settings.Columnstore) > 0
+		if !p.selects(table, i.name) || !wanted {
+			continue
+		}
+		if reason := whyNotIndex(table, i); reason != "" {
+			p.skip(table, tasks.Skip{Target: i.name, Reason: reason})
+			continue
+		}
+		for _, t := range p.split(table, i, settings) {
+			t.limits = limitsOf(p.in.Server, table, siblings, i)
+			if reason := table.Unwritable(i.id, t.Partition); reason != "" {
+				p.skip(table, tasks.Skip{Target: t.label(), Reason: reason})
+			} else if p.recall(table, i, &t, settings) {
+				targets = append(targets, t)
+			}
+		}
+	}
+	return targets
+}
+
+func whyNotIndex(table *catalog.Table, i index) string {
+	switch {
+	case table.MemoryOptimized:
+		return "the table is memory-optimized"
+	case table.Unreadable() == "" && table.Disabled(i.id):
+		return catalog.IndexDisabled
+	}
+	return table.Unreadable()
+}
+
+// split makes an index's targets, and keeps those within the page limits.
+func (p *planner) split(table *catalog.Table, i index, settings *Settings) (targets []target) {
+	partitions := table.Partitions.Of(i.id)
+	t := target{Index: i.id, Name: i.name, Type: i.kind, FillFactor: i.fillFactor, Partitioned: len(partitions) > 1, Reads: p.usage.Of(table.ID, i.id).Reads}
+	t.Stamp.Writes = p.writes(table, i)
+	if !t.Partitioned || !settings.PartitionLevel || i.kind.internal() {
+		partitions = catalog.Partitions{{Number: 0}}
+	}
+	for _, partition := range partitions {
+		t.Partition = partition.Number
+		size := t.size(table.Partitions)
+		if t.Pages, t.Stamp = size.Scanned(), t.stampAt(table.Partitions); i.kind.columnstore() {
+			t.Pages = size.Used // its leaf pages are only the delta store
+		}
+		if i.kind.internal() || settings.sizeFits(t.Pages) {
+			targets = append(targets, t)
+		}
+	}
+	return targets
+}
+
+// writes is the part of a stamp that the usage counters give.
+func (p *planner) writes(table *catalog.Table, i index) string {
+	if !p.usage.Known() || p.autoClose { // closing a database erases its counters
+		return ""
+	}
+	u := p.usage.Of(table.ID, i.id)
+	if base := table.Partitions.Base(); i.kind.internal() && len(base) > 0 {
+		u = p.usage.Of(table.ID, base[0].Index)
+	}
+	return fmt.Sprint(p.usage.Started.UnixMilli(), u.Writes, u.LastWrite.UnixMilli())
+}
+
+// recall fills in the figures that need no scan. It reports false, and skips
+// the target, if they are hidden from the login.
+func (p *planner) recall(table *catalog.Table, i index, t *target, settings *Settings) bool {
+	if m, ok := p.measurements[t.key(table.ID)]; ok && m.holds(*t, settings, p.in.Now) {
+		t.remember(m.Figures)
+		return true
+	}
+	if !i.kind.columnstore() {
+		return true
+	}
+	if len(i.rowGroups) == 0 && t.Stamp.Rows > 0 {
+		p.skip(table, tasks.Skip{Target: t.label(), Fails: true, Reason: "the login may not read its row groups; GRANT CONTROL ON " + table.Ref().Name})
+		return false
+	}
+	var sum rowGroups
+	for _, g := range i.rowGroups {
+		if t.Partition == 0 || t.Partition == g.partition {
+			// Groups are merged only within a partition.
+			sum = rowGroups{rows: sum.rows + g.rows, deleted: sum.deleted + g.deleted, small: max(sum.small, g.small)}
+		}
+	}
+	t.Figures = &figures{Deleted: 100 * float64(sum.deleted) / float64(max(sum.rows, 1)), SmallGroups: sum.small}
+	return true
+}
+
+// forgetDropped drops the measurements of what no longer exists.
+func (p *planner) forgetDropped() {
+	for key, m := range p.measurements {
+		table := p.db.Find(m.Table)
+		_, listed := p.indexes.search(m.Table, m.Index)
+		if table == nil || len(table.Partitions.Of(m.Index)) < int(max(m.Partition, 1)) && (!listed || m.Partition > 0) {
+			p.plan.Facts = append(p.plan.Facts, p.in.Fact(measuredFact, key, nil))
+		}
+	}
+}

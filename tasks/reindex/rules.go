@@ -1,0 +1,82 @@
+package reindex
+
+import (
+	"slices"
+
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/tasks/internal/catalog"
+)
+
+// limits say what the server allows for one index. An empty reason allows the action.
+type limits struct {
+	NoReorganize string `json:"no_reorganize,omitempty"`
+	NoRebuild    string `json:"no_rebuild,omitempty"`
+	NoOnline     string `json:"no_online,omitempty"`
+	Resumable    bool   `json:"resumable,omitempty"`
+	// Serial is set if an online rebuild on several cores would fragment it again.
+	Serial bool `json:"serial,omitempty"`
+	// Sparse rules out compression.
+	Sparse bool `json:"sparse,omitempty"`
+}
+
+// forbids says why an action is impossible, or is empty.
+func (l limits) forbids(action string) string {
+	switch {
+	case action == reorganize:
+		return l.NoReorganize
+	case action == rebuildOnline && l.NoRebuild == "":
+		return l.NoOnline
+	}
+	return l.NoRebuild
+}
+
+func canResume(server mssql.Server) bool { return server.Enterprise() && server.Since(2017) }
+
+// limitsOf applies the server's rules to an index among its table's.
+func limitsOf(server mssql.Server, table *catalog.Table, siblings indexes, i index) limits {
+	l := limits{NoOnline: whyOffline(server, siblings, i), Serial: !i.pageLocks && !i.kind.columnstore(), Sparse: i.sparse}
+	switch {
+	case i.kind == heap:
+		l.NoReorganize, l.NoRebuild = "a heap has no order", whyNotHeap(table, siblings)
+	case i.ordered:
+		l.NoRebuild = "a rebuild would lose the columnstore's order"
+	case l.Serial:
+		l.NoReorganize = "page locks are off"
+	}
+	l.Resumable = canResume(server) && i.kind.btree() && !i.filtered && !i.oddKey && !i.oddIncluded && !siblings.hasColumnstore()
+	return l
+}
+
+func whyOffline(server mssql.Server, siblings indexes, i index) string {
+	switch {
+	case !server.Enterprise():
+		return "this edition has no online rebuilds"
+	case i.kind.internal():
+		return "XML, spatial and JSON indexes are only rebuilt offline"
+	case i.legacyLOB:
+		return "the table has a text, ntext, image or FILESTREAM column"
+	case siblings.has(clusteredColumnstore) && !server.Since(2019):
+		return "a table with a clustered columnstore needs SQL Server 2019"
+	case (i.kind == nonclusteredColumnstore || i.kind == heap && siblings.hasColumnstore()) && !server.Since(2017):
+		return "a nonclustered columnstore needs SQL Server 2017"
+	}
+	return ""
+}
+
+// whyNotHeap looks at the indexes that a heap's rebuild would rebuild with it.
+func whyNotHeap(table *catalog.Table, siblings indexes) string {
+	for _, o := range table.Obstacles {
+		switch {
+		case o.Kind == catalog.Disabled:
+			return heapWouldEnable
+		case o.Index != 0:
+			return "it would rebuild an index in a read-only filegroup"
+		}
+	}
+	if slices.ContainsFunc(siblings, func(i index) bool { return i.ordered }) {
+		return "it would lose the order of the table's columnstore"
+	}
+	return ""
+}
+
+const heapWouldEnable = "it would enable the table's disabled indexes"
