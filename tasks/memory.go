@@ -8,7 +8,7 @@ type Fact struct {
 	// Server is an @@SERVERNAME. The first four fields identify the fact.
 	Server, Database, Kind, Key string
 	// Value is nil to forget the fact.
-	Value json.RawMessage
+	Value json.RawMessage `json:",omitempty"`
 }
 
 // Kinds of fact that are read outside the task that writes them.

@@ -76,6 +76,11 @@ func SaveRun(tx *state.Tx, r Run) error {
 		r.Instance, r.Token, r.Outcome, r.Detail, micros(r.Ended), r.Readers, r.Cores, string(totals), r.ID)
 }
 
+// MarkSwept records that no session of a run is left.
+func MarkSwept(tx *state.Tx, run int64) error {
+	return exec(tx, "UPDATE runs SET token = '' WHERE id = ?", run)
+}
+
 // Filter narrows runs or steps. Fields that are zero match everything.
 type Filter struct {
 	Run         int64
@@ -130,9 +135,9 @@ func (l Log) Run(id int64) (Run, error) {
 }
 
 // Latest returns the newest run of each job on each server: with that outcome,
-// unless it is empty.
+// unless it is empty. The retry of one table does not stand for its job.
 func (l Log) Latest(outcome RunOutcome) ([]Run, error) {
-	return l.runs("r.id IN (SELECT max(id) FROM runs WHERE ?1 IN ('', outcome) GROUP BY job, server, part) ORDER BY r.job, r.server", outcome)
+	return l.runs("r.id IN (SELECT max(id) FROM runs WHERE ?1 IN ('', outcome) AND cause <> 'retry' GROUP BY job, server, part) ORDER BY r.job, r.server", outcome)
 }
 
 // Previous returns the run of the same job on the same server before r, if any.

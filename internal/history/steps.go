@@ -100,6 +100,11 @@ func SaveAttempt(tx *state.Tx, run int64, number int, outcome Outcome, detail st
 		outcome, detail, a.Attempts, micros(a.Started), micros(a.Ended), a.Reader, a.Cores, a.Session, a.Statement, a.Output, stepID(run, number))
 }
 
+// SaveInterruption records what is known of a step whose owner died.
+func SaveInterruption(tx *state.Tx, run int64, number int, outcome Outcome, detail string, attempts int) error {
+	return exec(tx, "UPDATE steps SET outcome = ?1, detail = iif(?2 = '', detail, ?2), attempts = ?3 WHERE id = ?4", outcome, detail, attempts, stepID(run, number))
+}
+
 // EndWaiting gives one outcome to the waiting steps of a conversation or, if
 // that is 0, of the whole run. A step keeps a detail that it already has.
 func EndWaiting(tx *state.Tx, run, conversation int64, outcome Outcome, detail string) error {

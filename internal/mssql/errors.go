@@ -102,6 +102,14 @@ func Denied(err error) bool {
 	return Has(err, 229, 262, 297, 300, 371, 916, 2557, 2571, 6102, 7983)
 }
 
+// CannotOpenDatabase is the number of a login to a database that is gone, or not yet back.
+const CannotOpenDatabase = 4060
+
+// LoginRefused reports a wrong, expired or locked login, which must not be tried over and over.
+func LoginRefused(err error) bool {
+	return Has(err, 18452, 18456, 18486, 18487, 18488) && !Has(err, CannotOpenDatabase)
+}
+
 // ErrLost marks a connection that broke after a statement was sent: the
 // statement may have finished, or may still be running.
 var ErrLost = errors.New("the connection was lost")

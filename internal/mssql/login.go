@@ -90,7 +90,7 @@ func explainLogin(dsn DSN, err error) error {
 		return false
 	}
 	switch refusal := serverError(err); {
-	case refusal != nil && Has(refusal, 4060, 4064):
+	case refusal != nil && Has(refusal, CannotOpenDatabase, 4064):
 		return fmt.Errorf("cannot log in to %s: %w; check the database's name and the login's access to it", dsn.Address(), refusal)
 	case refusal != nil && Classify(refusal) == Permanent:
 		return fmt.Errorf("cannot log in to %s: %w; check the user and the password", dsn.Address(), refusal)

@@ -20,7 +20,7 @@ CREATE TABLE runs (
     cores        INTEGER NOT NULL DEFAULT 0,
     totals       TEXT NOT NULL DEFAULT '{}'
 ) STRICT;
-CREATE INDEX runs_by_job ON runs (job, server, part, outcome);
+CREATE INDEX runs_by_job ON runs (job, server, part, outcome, cause);
 CREATE INDEX runs_by_start ON runs (started);
 CREATE INDEX runs_running ON runs (id) WHERE outcome = 'running';
 CREATE INDEX runs_unswept ON runs (instance) WHERE token <> '';

@@ -1,0 +1,211 @@
+// Package dispatcher takes a run from its plan to its end: it sends the steps
+// through the broker, admits and executes them, records the results, and aborts.
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/maintd/maintd/broker"
+	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/tasks"
+)
+
+// Options are a Dispatcher's connections to the rest of the program.
+type Options struct {
+	Log zerolog.Logger
+	// Dialer is nil for the network.
+	Dialer mssql.Dialer
+	// Notifier is on the same broker.
+	Notifier *notify.Notifier
+}
+
+// Dispatcher hosts the runs of one state directory, which share its limits and locks.
+type Dispatcher struct {
+	store   *state.Store
+	broker  *broker.Broker
+	history history.Log
+	options Options
+
+	hosted sync.WaitGroup
+
+	// mu guards the rest, and all that changes in runs, servers and tables. The
+	// broker's callbacks take it, so it is never held while waiting for the broker.
+	mu      sync.Mutex
+	runs    map[int64]*Run
+	servers map[string]*server // by @@SERVERNAME, while they have runs
+	shared  map[sharedLimit]int
+	pauses  []Pause
+	closed  bool
+}
+
+// Open records the runs of a dead owner as interrupted. None of their work starts again by itself.
+func Open(store *state.Store, b *broker.Broker, options Options) (*Dispatcher, error) {
+	d := &Dispatcher{
+		store: store, broker: b, history: history.New(store), options: options,
+		runs: map[int64]*Run{}, servers: map[string]*server{}, shared: map[sharedLimit]int{},
+	}
+	var err error
+	if d.pauses, err = Pauses(d.history); err != nil {
+		return nil, err
+	}
+	return d, d.recover()
+}
+
+// Close cancels the runs, keeps what they leave for a later start, and returns
+// when their servers are free. The broker is closed after it.
+func (d *Dispatcher) Close() {
+	d.mu.Lock()
+	d.closed = true
+	for _, r := range d.runs {
+		r.stop(errShutdown)
+	}
+	d.mu.Unlock()
+	d.hosted.Wait()
+}
+
+// Trigger says what started a run.
+type Trigger string
+
+const (
+	// Manual and Retry runs fail at once if their server cannot be reached; the others wait for it.
+	Manual    Trigger = "manual"
+	Retry     Trigger = "retry"
+	Scheduled Trigger = "schedule"
+	Chained   Trigger = "after"
+	Resumed   Trigger = "resume"
+)
+
+func (t Trigger) attended() bool { return t == Manual || t == Retry }
+
+// Request asks for one run.
+type Request struct {
+	Job          config.Job
+	Trigger      Trigger
+	IgnoreWindow bool
+	// Resumes is the interrupted run that a Resumed one carries on: it has the
+	// same deadline, and does not repeat the tables that were finished.
+	Resumes history.Run
+	// Only is the one table of a Retry: see Quarantine.
+	Only history.Object
+}
+
+// ErrAlreadyRunning is wrapped when a job is not started a second time.
+var ErrAlreadyRunning = errors.New("already running")
+
+// WindowError refuses a run outside its window.
+type WindowError struct {
+	Job, Window string
+	// Opens is zero if the window never opens again.
+	Opens time.Time
+}
+
+func (e *WindowError) Error() string {
+	next := "never opens again"
+	if !e.Opens.IsZero() {
+		next = "opens next on " + e.Opens.Format("Mon 2006-01-02 at 15:04 MST")
+	}
+	return fmt.Sprintf("job %s is outside its window %s, which %s; add --ignore-window to run it now", e.Job, e.Window, next)
+}
+
+// CheckWindow returns a *WindowError if the job may not start now.
+func CheckWindow(job config.Job, now time.Time) error {
+	if job.Window == nil {
+		return nil
+	}
+	if _, open := job.Window.At(now); open {
+		return nil
+	}
+	return &WindowError{job.Name, job.Window.Name, job.Window.NextOpen(now).In(job.Window.Zone)}
+}
+
+// Start records a run and lets it go on in the background. It does not wait for the server.
+func (d *Dispatcher) Start(req Request) (*Run, error) {
+	now := time.Now()
+	if req.IgnoreWindow {
+		req.Job.Window = nil
+	}
+	if err := CheckWindow(req.Job, now); err != nil {
+		return nil, err
+	}
+	r := newRun(d, req, now)
+	err := d.store.Write(func(tx *state.Tx) error {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.closed {
+			return errShutdown
+		}
+		if err := d.rival(r); err != nil {
+			return err
+		}
+		if err := history.BeginRun(tx, &r.record); err != nil {
+			return err
+		}
+		r.id = r.record.ID
+		r.log = d.options.Log.With().Int64("run", r.id).Str("job", req.Job.Name).Str("server", req.Job.Server.Name).Logger()
+		d.runs[r.id] = r
+		d.hosted.Go(r.host)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Runs lists the live runs that match, oldest first.
+func (d *Dispatcher) Runs(which Selector) []*Run {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var runs []*Run
+	for _, id := range slices.Sorted(maps.Keys(d.runs)) {
+		if which.Matches(d.runs[id].record) {
+			runs = append(runs, d.runs[id])
+		}
+	}
+	return runs
+}
+
+// Selector picks runs. Fields that are zero match all.
+type Selector struct {
+	Run int64  `json:"run,omitempty"`
+	Job string `json:"job,omitempty"`
+	// Server is a configured name, an address or an @@SERVERNAME.
+	Server string `json:"server,omitempty"`
+}
+
+// Matches reports whether the selector picks a run.
+func (s Selector) Matches(r history.Run) bool {
+	return (s.Run == 0 || s.Run == r.ID) && (s.Job == "" || s.Job == r.Job) &&
+		(s.Server == "" || s.Server == r.Server || s.Server == r.Instance)
+}
+
+// Prune deletes the history that is older than keep.
+func (d *Dispatcher) Prune(ctx context.Context, keep time.Duration) error {
+	return d.history.Prune(ctx, time.Now().Add(-keep))
+}
+
+// rival finds a run of the same job on the same server that keeps r from
+// starting. A scheduled backup may overlap one that has planned all its
+// databases, and then leaves out those that are still in hand.
+func (d *Dispatcher) rival(r *Run) error {
+	for _, other := range d.runs {
+		mayOverlap := r.queue != tasks.Maintenance && !r.request.Trigger.attended() && other.planned
+		if other != r && r.sameJob(other) && !mayOverlap {
+			return fmt.Errorf("job %s is %w on %s as run %d; `maintd status` shows it, and `maintd run --abort %[1]s` stops it",
+				r.record.Job, ErrAlreadyRunning, r.record.Server, other.id)
+		}
+	}
+	return nil
+}

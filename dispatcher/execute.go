@@ -1,0 +1,233 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/maintd/maintd/broker"
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/tasks"
+)
+
+// settleTimeout bounds the look at what a stopped step left behind.
+const settleTimeout = 5 * time.Minute
+
+// attempt is one delivery of a step, in a reader's hands.
+type attempt struct {
+	*Run
+	reader *reader
+	table  *table
+	step   tasks.Step
+
+	report     resultMessage
+	statements []string
+	// unproved is why a lost session is not known to be gone.
+	unproved error
+}
+
+// handle is the broker's reader: it runs one step and answers.
+func (d *Dispatcher) handle(ctx context.Context, delivery broker.Delivery) broker.Answer {
+	message, err := tasks.Decode[stepMessage](delivery.Body)
+	d.mu.Lock()
+	r := d.runs[delivery.Tag]
+	t := r.tables[delivery.Conversation]
+	rd := t.reader
+	rd.Number, rd.Kind, rd.Target = delivery.Reader, message.Kind, message.Target
+	d.mu.Unlock()
+	defer r.working.Done()
+	defer rd.cancel(nil)
+	defer context.AfterFunc(ctx, func() { rd.cancel(context.Cause(ctx)) })()
+	if ctx.Err() != nil { // the delivery may not be on disk
+		rd.cancel(context.Cause(ctx))
+	}
+
+	a := &attempt{Run: r, reader: rd, table: t, step: message.Step}
+	if rd.tooLong != "" && !r.job.FinishOnClose {
+		r.warn(fmt.Sprintf("%s (%s %s) is %s", t, message.Kind, message.Target, rd.tooLong))
+	}
+	if rd.noTime != "" {
+		return resultMessage{Outcome: history.Deferred, Detail: cmp.Or(rd.tooLong, rd.noTime)}.answer(0)
+	}
+	if err == nil {
+		err = a.execute(rd.ctx)
+	}
+	answer := a.judge(err)
+	if delay := t.db.profile.Delay; delay > 0 && err == nil && !a.step.Scout {
+		sleep(rd.ctx, delay)
+	}
+	return answer
+}
+
+// errNotHeld wraps why the job's lock could not be shown to be held.
+var errNotHeld = errors.New("waiting for the server")
+
+// execute checks what may have changed since planning, and runs the step.
+func (a *attempt) execute(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if err := a.holdLock(); err != nil {
+		return fmt.Errorf("%w: %w", errNotHeld, err)
+	}
+	db := a.table.db.subject
+	if db.profile.Writes && db.db.Replicated {
+		now, err := tasks.ReadDatabase(ctx, a.pool, db.db.Name)
+		if a.report.Result.Skipped = now.Unwritable(); err != nil || a.report.Result.Skipped != "" {
+			return err
+		}
+	}
+	s, err := a.session(ctx, db)
+	if err != nil {
+		return err
+	}
+	defer s.Release()
+	if err := a.checkPressure(ctx, a.table.db, s); err != nil {
+		return err
+	}
+
+	x := a.execution(s)
+	a.d.mu.Lock()
+	a.reader.Session, a.reader.Started, a.reader.Statement = s.ID, x.Now, db.task.Statement(x.Input, a.step, x.Grant)
+	a.d.mu.Unlock()
+	a.report.Attempt = history.Attempt{Started: x.Now, Reader: a.reader.Number, Cores: x.Grant.Cores, Session: s.ID}
+	a.report.Result, err = db.task.Run(ctx, x)
+	if s.Lost() {
+		// The table stays locked, and the reader taken, until the session is gone.
+		a.unproved = a.pool.End(a.ctx, s, a.showLingering(a.reader))
+	}
+	if err != nil && (s.Lost() || ctx.Err() != nil) && a.unproved == nil && mssql.Classify(err) != mssql.Corrupt {
+		err = a.settle(x, err)
+	}
+	a.report.Attempt.Ended = time.Now()
+	return err
+}
+
+func (a *attempt) execution(s *mssql.Session) tasks.Execution {
+	return tasks.Execution{
+		Input: a.input(a.table.db.db), Schema: a.table.Schema, Table: a.table.Table,
+		Step: a.step, Grant: a.reader.grant, Session: s,
+		Sent: func(statement string) {
+			a.statements = append(a.statements, statement)
+			a.d.mu.Lock()
+			defer a.d.mu.Unlock()
+			a.reader.Statement = statement
+		},
+	}
+}
+
+// settle lets the task see whether its statement finished after all, and clear
+// up if not. It returns nil for a step that is done, and otherwise failure.
+func (a *attempt) settle(x tasks.Execution, failure error) error {
+	settler, ok := a.table.db.task.(tasks.Settler)
+	if !ok {
+		return failure
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(a.ctx), settleTimeout)
+	defer cancel()
+	var settled tasks.Result
+	var done bool
+	s, err := a.session(ctx, a.table.db.subject)
+	if err == nil {
+		x.Session = s
+		settled, done, err = settler.Settle(ctx, x)
+		s.Release()
+	}
+	if err != nil {
+		settled.Warnings = append(settled.Warnings, fmt.Sprintf("%s: could not see what the stopped statement left: %v", a.table, err))
+	}
+	ran := &a.report.Result
+	settled.Facts, settled.Warnings = slices.Concat(ran.Facts, settled.Facts), slices.Concat(ran.Warnings, settled.Warnings)
+	settled.Output = cmp.Or(settled.Output, ran.Output)
+	if done && err == nil {
+		*ran = settled
+		return nil
+	}
+	*ran = tasks.Result{Facts: settled.Facts, Warnings: settled.Warnings, Output: settled.Output}
+	return failure
+}
+
+// showLingering returns a function that puts a session's rollback into the reader's status.
+func (r *Run) showLingering(rd *reader) func([]mssql.Lingering) {
+	return func(left []mssql.Lingering) {
+		r.d.mu.Lock()
+		defer r.d.mu.Unlock()
+		rd.Lingering = &left[0]
+	}
+}
+
+// busyDelays are the least waits before a locked table is tried again. After them its step is deferred.
+var busyDelays = []time.Duration{5 * time.Second, 15 * time.Second}
+
+const awayDelay = 5 * time.Second
+
+// judge turns the end of an attempt into the answer that its class calls for.
+func (a *attempt) judge(err error) broker.Answer {
+	m, t, class := &a.report, a.table, mssql.Classify(err)
+	m.Attempt.Statement = strings.Join(a.statements, "\n")
+	if len(a.statements) == 0 && a.step.Scout {
+		m.Attempt.Statement = a.reader.Statement
+	}
+	m.Attempt.Output, m.Result.Output = m.Result.Output, ""
+	end := func(outcome history.Outcome, detail string, delay time.Duration) broker.Answer {
+		m.Outcome, m.Detail = outcome, detail
+		return m.answer(delay)
+	}
+	if class != mssql.Away {
+		t.awaySince = time.Time{}
+	} else if t.awaySince.IsZero() {
+		t.awaySince = time.Now()
+	}
+
+	cause := context.Cause(a.reader.ctx)
+	cancelled := cause != nil && class != mssql.Corrupt && (errors.Is(err, cause) || len(mssql.Numbers(err)) == 0 || class == mssql.Transient)
+	if err != nil && cancelled {
+		m.Cancelled, err = !m.Attempt.Started.IsZero(), fmt.Errorf("cancelled: %w", cause)
+	}
+	_, inTheWay := errors.AsType[blockingError](err)
+	_, pressure := errors.AsType[pressureError](err)
+	stop, _ := errors.AsType[*halt](err)
+
+	switch {
+	case err == nil && m.Result.Skipped != "":
+		return end(history.Skipped, m.Result.Skipped, 0)
+	case err == nil:
+		return end(history.Done, "", 0)
+	case a.unproved != nil && a.ctx.Err() == nil:
+		// The old statement may still be running, so nothing more goes to this table.
+		m.Outcome, m.Detail = history.Failed, fmt.Sprintf("%v, and session %d is not known to have ended: %v", err, m.Attempt.Session, a.unproved)
+		return broker.End(tasks.Encode(*m), err)
+	case a.step.Once && len(a.statements) > 0 && (stop == nil || stop.outcome != history.RunAborted):
+		if cancelled || errors.Is(err, mssql.ErrLost) {
+			err = fmt.Errorf("%w; %s", err, unknownOutcome)
+		}
+		return end(history.Failed, err.Error(), 0)
+	case inTheWay, !cancelled && class == mssql.Busy:
+		if m.Busy = true; t.busy < len(busyDelays) {
+			return end(history.Waiting, err.Error(), busyDelays[t.busy])
+		}
+		return end(history.Deferred, err.Error(), 0)
+	case cancelled && !m.Cancelled, pressure && !m.Cancelled, errors.Is(err, errNotHeld):
+		return end(history.Waiting, "", 0)
+	case cancelled:
+		return end(history.Waiting, err.Error(), 0)
+	case class == mssql.Away && time.Since(t.awaySince) < patience:
+		return end(history.Waiting, err.Error(), awayDelay)
+	case class == mssql.Transient:
+		m.Outcome, m.Detail = history.Waiting, err.Error()
+		return broker.Retry(tasks.Encode(*m), err)
+	case class == mssql.Vanished, class == mssql.Unavailable:
+		return end(history.Skipped, err.Error(), 0)
+	}
+	if m.Corrupt = class == mssql.Corrupt; mssql.LoginRefused(err) {
+		a.stop(err) // trying it for every table would lock the account out
+	}
+	return end(history.Failed, err.Error(), 0)
+}
+
+const unknownOutcome = "how much of it took effect is unknown, and it may not be repeated"

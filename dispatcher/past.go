@@ -1,0 +1,173 @@
+package dispatcher
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/maintd/maintd/broker"
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/tasks"
+)
+
+// unfinished is the kind of fact that lists what a job left in one database.
+const unfinished = "unfinished"
+
+// leftover is a table, or a whole database, that a run did not finish.
+type leftover struct {
+	// Runs counts the runs in a row that left it. The longest wait goes first.
+	Runs int `json:"runs"`
+	// Attempts are failed deliveries, which count on towards poison.
+	Attempts int `json:"attempts,omitempty"`
+}
+
+// leftovers are those of one database, by leftoverKey.
+type leftovers map[string]leftover
+
+func leftoverKey(o history.Object) string { return o.Schema + "\n" + o.Table }
+
+func (l leftovers) of(o history.Object) leftover {
+	if len(l) == 0 {
+		return leftover{}
+	}
+	own := l[leftoverKey(o)]
+	own.Runs = max(own.Runs, l[leftoverKey(history.Object{})].Runs)
+	return own
+}
+
+func leftoverFact(run history.Run, database string, left leftovers) tasks.Fact {
+	fact := tasks.Fact{Server: run.Instance, Database: database, Kind: unfinished, Key: jobKey(run.Job, run.Part)}
+	if left != nil {
+		fact.Value = tasks.Encode(left)
+	}
+	return fact
+}
+
+// leftBy returns what earlier runs of a run's job left, by database.
+func (d *Dispatcher) leftBy(run history.Run) (map[string]leftovers, error) {
+	facts, err := d.history.Recall(run.Instance, "", unfinished)
+	left := map[string]leftovers{}
+	for _, fact := range facts {
+		if fact.Key == jobKey(run.Job, run.Part) && err == nil {
+			left[fact.Database], err = tasks.Decode[leftovers](fact.Value)
+		}
+	}
+	return left, err
+}
+
+// leftoverFacts adds what a run leaves to what it did not get to plan.
+func (d *Dispatcher) leftoverFacts(run history.Run, tables []history.TableEnd) ([]tasks.Fact, error) {
+	fresh := map[string]leftovers{}
+	for _, t := range tables {
+		if t.Left {
+			if fresh[t.Database] == nil {
+				fresh[t.Database] = leftovers{}
+			}
+			fresh[t.Database][leftoverKey(t.Object)] = leftover{t.Carried + 1, t.Attempts}
+		}
+	}
+	if len(fresh) == 0 {
+		return nil, nil
+	}
+	earlier, err := d.leftBy(run)
+	var facts []tasks.Fact
+	for database, left := range fresh {
+		for key, old := range earlier[database] {
+			left[key] = leftover{max(old.Runs, left[key].Runs), max(old.Attempts, left[key].Attempts)}
+		}
+		facts = append(facts, leftoverFact(run, database, left))
+	}
+	return facts, err
+}
+
+func hasFact(facts []tasks.Fact, database string) bool {
+	return slices.ContainsFunc(facts, func(f tasks.Fact) bool { return f.Database == database })
+}
+
+// past is what earlier runs mean for this one's plans.
+type past struct {
+	left        map[string]leftovers
+	quarantined []Quarantine
+	// ended has the outcomes of the tables that the resumed run got through.
+	ended map[history.Object]history.Outcome
+}
+
+func (r *Run) recall() (p past, err error) {
+	record := r.snapshot()
+	if p.left, err = r.d.leftBy(record); err != nil {
+		return p, err
+	}
+	if err := r.mentionPrevious(record, p.left); err != nil {
+		return p, err
+	}
+	if p.quarantined, err = r.d.quarantinedOn(record.Instance); err != nil || r.request.Trigger != Resumed {
+		return p, err
+	}
+	_, tables, err := r.d.history.Sum(r.request.Resumes.ID, history.Deferred)
+	p.ended = map[history.Object]history.Outcome{}
+	for _, t := range tables {
+		if !t.Left {
+			p.ended[t.Object] = t.Outcome
+		}
+	}
+	return p, err
+}
+
+func (r *Run) mentionPrevious(record history.Run, left map[string]leftovers) error {
+	previous, found, err := r.d.history.Previous(record)
+	count := 0
+	for db := range maps.Values(left) {
+		count += len(db)
+	}
+	switch {
+	case found && previous.Outcome == history.Interrupted:
+		r.event(history.Note, fmt.Sprintf("run %d was interrupted; the %d unfinished tables go first", previous.ID, count))
+	case count > 0:
+		r.event(history.Note, fmt.Sprintf("%d tables left unfinished by earlier runs go first", count))
+	}
+	return err
+}
+
+// trim cuts a plan down to what a retry asks for, or a resumed run still has to do.
+func (p past) trim(r *Run, db tasks.Database, plan tasks.Plan) tasks.Plan {
+	if only := r.request.Only; only.Table != "" {
+		plan.Skips = slices.DeleteFunc(plan.Skips, func(s tasks.Skip) bool {
+			return s.Table != "" && (s.Schema != only.Schema || s.Table != only.Table)
+		})
+		plan.Work = slices.DeleteFunc(plan.Work, func(w tasks.Work) bool { return objectOf(db, w) != only })
+	}
+	plan.Work = slices.DeleteFunc(plan.Work, func(w tasks.Work) bool {
+		skip := tasks.Skip{Schema: w.Schema, Table: w.Table, Reason: fmt.Sprintf("run %d finished it", r.request.Resumes.ID)}
+		switch p.ended[objectOf(db, w)] {
+		case history.Done, history.Skipped:
+		case history.Failed:
+			if !slices.ContainsFunc(w.Steps, func(s tasks.Step) bool { return s.Once }) {
+				return false
+			}
+			skip.Reason, skip.Fails = fmt.Sprintf("it failed in run %d, and may not be repeated", r.request.Resumes.ID), true
+		default:
+			return false
+		}
+		plan.Skips = append(plan.Skips, skip)
+		return true
+	})
+	return plan
+}
+
+// superseded lists the quarantined conversations that a plan takes up afresh:
+// the job's own in that database, and those of the same task on a table with work.
+func (p past) superseded(r *Run, db tasks.Database, work []tasks.Work) (ids []broker.ID) {
+	for _, q := range p.quarantined {
+		if q.Object.Database != db.Name || q.Run.Task != r.job.TaskName {
+			continue
+		}
+		own := jobKey(q.Run.Job, q.Run.Part) == r.jobKey() && cmp.Or(r.request.Only, q.Object) == q.Object
+		if own || slices.ContainsFunc(work, func(w tasks.Work) bool {
+			return objectOf(db, w) == q.Object && q.queue == QueueName(r.facts.Name, cmp.Or(w.Queue, r.queue))
+		}) {
+			ids = append(ids, q.ID)
+		}
+	}
+	return ids
+}

@@ -1,0 +1,245 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/dispatcher/pacing"
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/tasks"
+)
+
+const (
+	// planners is how many databases' catalogs are read at once.
+	planners     = 4
+	planAttempts = 5
+	// largestMaxDOP is the most that a statement may ask for.
+	largestMaxDOP = 64
+)
+
+// planner is a job with its connections. It serves both a run and a preview.
+type planner struct {
+	job        config.Job
+	memory     tasks.Memory
+	pool       *mssql.Pool
+	peers      []*mssql.Pool
+	facts      mssql.Server // set by connect
+	previewing bool
+}
+
+// subject is a selected database, with the task that has its options.
+type subject struct {
+	db      tasks.Database
+	task    tasks.Task
+	profile tasks.Profile
+}
+
+func newPlanner(job config.Job, dialer mssql.Dialer, memory tasks.Memory) (*planner, error) {
+	dsn, err := job.Server.Connect()
+	if err != nil {
+		return nil, err
+	}
+	p := &planner{job: job, memory: memory, pool: mssql.NewPool(dsn, dialer)}
+	for _, peer := range job.Peers {
+		// A peer without a password counts as down; its own run reports it.
+		if dsn, err := peer.Connect(); err == nil {
+			p.peers = append(p.peers, mssql.NewPool(dsn, dialer))
+		}
+	}
+	return p, nil
+}
+
+func (p *planner) connect(ctx context.Context) (err error) {
+	p.facts, err = p.pool.Server(ctx)
+	return err
+}
+
+func (p *planner) close() {
+	p.pool.Close()
+	for _, peer := range p.peers {
+		peer.Close()
+	}
+}
+
+// subjects lists the job's databases. A name that matches nothing gives
+// missing, and does not keep the others from their maintenance.
+func (p *planner) subjects(ctx context.Context) (subjects []subject, missing, err error) {
+	all, err := patiently(ctx, func() ([]tasks.Database, error) { return tasks.ReadDatabases(ctx, p.pool) })
+	if err != nil {
+		return nil, nil, err
+	}
+	selected, missing := p.job.Databases.Select(p.facts, all)
+	for _, db := range selected {
+		if task := p.job.TaskFor(p.facts, db); task != nil {
+			subjects = append(subjects, subject{db, task, task.Profile()})
+		}
+	}
+	return subjects, missing, nil
+}
+
+func (p *planner) input(db tasks.Database) tasks.Input {
+	in := tasks.Input{
+		Job: p.job.Name, Server: p.facts, Database: db, Pool: p.pool, Peers: p.peers,
+		Now: time.Now(), Window: p.stretch(), Memory: p.memory, Preview: p.previewing,
+		Siblings: func() []tasks.Task { return p.job.Siblings(p.facts, db) },
+	}
+	if p.job.Schedule != nil {
+		in.NextRun = p.job.Schedule.Next(in.Now)
+	}
+	return in
+}
+
+// stretch is the longest time that the job ever gets, or 0 without a limit.
+func (p *planner) stretch() time.Duration {
+	if p.job.Window == nil {
+		return p.job.TimeLimit
+	}
+	return least(p.job.Window.Longest(), p.job.TimeLimit)
+}
+
+// planEach plans the databases in order, several at a time, and hands over each
+// plan as soon as it is made. A database that cannot be planned gets a plan of
+// one skip. Those not planned when ctx ends get none.
+func (p *planner) planEach(ctx context.Context, subjects []subject, take func(subject, tasks.Plan) error) error {
+	var mu sync.Mutex
+	var wanted, matched []string
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(planners)
+	for _, s := range subjects {
+		group.Go(func() error {
+			plan, err := patiently(ctx, func() (tasks.Plan, error) { return s.task.Plan(ctx, p.input(s.db)) })
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			if err != nil {
+				class := mssql.Classify(err)
+				plan = tasks.Plan{Skips: []tasks.Skip{{Reason: err.Error(), Fails: class != mssql.Vanished && class != mssql.Unavailable}}}
+			}
+			mu.Lock()
+			if !slices.ContainsFunc(plan.Skips, func(skip tasks.Skip) bool { return skip.Table == "" }) {
+				wanted = append(wanted, s.profile.MustMatch...)
+			}
+			matched = append(matched, plan.Matched...)
+			mu.Unlock()
+			return take(s, plan)
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	slices.Sort(wanted)
+	wanted = slices.DeleteFunc(slices.Compact(wanted), func(pattern string) bool { return slices.Contains(matched, pattern) })
+	if len(wanted) > 0 {
+		return unmatchedError(fmt.Sprintf("nothing in the selected databases matches %s; check the spelling, and that the login may see it", strings.Join(wanted, " or ")))
+	}
+	return nil
+}
+
+// unmatchedError fails a run without stopping the work that was planned.
+type unmatchedError string
+
+func (e unmatchedError) Error() string { return string(e) }
+
+// patiently repeats a read that failed in a way that may pass.
+func patiently[T any](ctx context.Context, read func() (T, error)) (value T, err error) {
+	giveUp := time.Now().Add(patience)
+	for failures := 0; ctx.Err() == nil; {
+		value, err = read()
+		switch mssql.Classify(err) {
+		case mssql.Transient, mssql.Busy:
+			failures++
+		case mssql.Away:
+		default:
+			return value, err
+		}
+		if failures == planAttempts || time.Now().After(giveUp) {
+			return value, err
+		}
+		sleep(ctx, time.Second<<failures)
+	}
+	return value, context.Cause(ctx)
+}
+
+// limits are those that the job's server sets for one of its queues.
+func (p *planner) limits(queue tasks.Queue) pacing.Limits {
+	server := p.job.Server
+	switch queue {
+	case tasks.Backups:
+		return pacing.Limits{Readers: server.MaxBackups}
+	case tasks.LogBackups:
+		return pacing.Limits{Readers: server.MaxLogBackups}
+	}
+	cores := least(server.MaxCores, p.facts.Cores)
+	return pacing.Limits{Readers: server.MaxReaders, Cores: cmp.Or(cores, max(server.MaxReaders, p.facts.MaxDOP))}
+}
+
+// readers is how many of a queue's readers may be at work when this job starts a step.
+func (p *planner) readers(queue tasks.Queue) int {
+	if p.job.Window == nil || queue == tasks.LogBackups {
+		return p.limits(queue).Readers
+	}
+	return least(p.limits(queue).Readers, p.job.Window.MaxReaders)
+}
+
+// size describes a step to pacing.
+func (p *planner) size(object history.Object, step tasks.Step) pacing.Step {
+	return pacing.Step{Kind: step.Kind, Object: object.String() + "/" + step.Target, Pages: step.Pages, Cost: step.Cost, MaxCores: p.maxCores(step), Scout: step.Scout}
+}
+
+func (p *planner) maxCores(step tasks.Step) int {
+	if !step.Parallel {
+		return 1
+	}
+	return least(step.MaxCores, p.facts.MaxDOP, p.limits(tasks.Maintenance).Cores, largestMaxDOP)
+}
+
+func (p *planner) sizes(object history.Object, steps []tasks.Step) []pacing.Step {
+	sizes := make([]pacing.Step, len(steps))
+	for i, step := range steps {
+		sizes[i] = p.size(object, step)
+	}
+	return sizes
+}
+
+// session connects to where the subject's steps run.
+func (p *planner) session(ctx context.Context, s subject) (*mssql.Session, error) {
+	if s.profile.FromMaster && p.facts.Edition != mssql.AzureDatabase {
+		return p.pool.Get(ctx, "")
+	}
+	return p.pool.Get(ctx, s.db.Name)
+}
+
+// learn returns an estimator that knows the server's earlier timings.
+func learn(timings []history.Timing) *pacing.Estimator {
+	estimator := pacing.NewEstimator()
+	for _, t := range timings {
+		estimator.Observe(t.Kind, t.Object, t.Pages, t.Cores, t.Elapsed)
+	}
+	return estimator
+}
+
+// least is the smallest of the limits that are set, or 0.
+func least[T int | time.Duration](limits ...T) (smallest T) {
+	for _, limit := range limits {
+		if limit > 0 && (smallest == 0 || limit < smallest) {
+			smallest = limit
+		}
+	}
+	return smallest
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

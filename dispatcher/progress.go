@@ -1,0 +1,195 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/maintd/maintd/broker"
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/mssql"
+)
+
+// Progress is a live run at one moment.
+type Progress struct {
+	Run history.Run `json:"run"`
+	// Planning is set while databases are being read, so Tables may still grow.
+	Planning    bool    `json:"planning"`
+	Stopping    bool    `json:"stopping"`
+	Tables      int     `json:"tables"`
+	Finished    int     `json:"finished"`
+	SecondsLeft float64 `json:"estimated_seconds_left"`
+	// Held says why work is held back: by the server, a pause, a queue or a guard.
+	Held    []string `json:"held,omitempty"`
+	Readers []Reader `json:"readers"`
+	// Lingering are sessions of this or an earlier run that are being ended.
+	Lingering []mssql.Lingering `json:"lingering,omitempty"`
+}
+
+// Reader is a step in a reader's hands.
+type Reader struct {
+	Number int `json:"reader"`
+	// Session is 0 until it has a connection.
+	Session int `json:"session"`
+	history.Object
+	Kind      string    `json:"kind"`
+	Target    string    `json:"target,omitempty"`
+	Statement string    `json:"statement"`
+	Cores     int       `json:"cores"`
+	Started   time.Time `json:"started"`
+	Seconds   float64   `json:"elapsed_seconds"`
+	// Percent is set for the statements whose progress the server reports.
+	Percent float64 `json:"percent,omitempty"`
+	// BlockedBy is the session that it waits for; Blocking is a user's that waits for it.
+	BlockedBy int `json:"blocked_by,omitempty"`
+	Blocking  int `json:"blocking,omitempty"`
+	// Lingering is set while its session is being killed or rolls back.
+	Lingering *mssql.Lingering `json:"lingering,omitempty"`
+}
+
+// Progress describes the run as it is now.
+func (r *Run) Progress() Progress {
+	r.d.mu.Lock()
+	defer r.d.mu.Unlock()
+	now := time.Now()
+	p := Progress{
+		Run: r.record, Planning: !r.planned && r.ctx.Err() == nil, Stopping: r.ctx.Err() != nil && r.record.Ended.IsZero(),
+		Tables: r.finished + len(r.tables), Finished: r.finished, Readers: []Reader{}, Lingering: r.lingering,
+	}
+	for _, pace := range r.paces {
+		p.SecondsLeft = max(p.SecondsLeft, pace.TimeLeft(now).Seconds())
+	}
+	if r.hold.kind != notHeld && r.hold.kind != heldByGuard {
+		p.Held = append(p.Held, r.hold.reason)
+	}
+	for name, db := range r.dbs {
+		if db.pressure != "" && db.open > 0 {
+			p.Held = append(p.Held, name+": "+db.pressure)
+		}
+	}
+	for rd := range r.active {
+		if rd.Number > 0 {
+			rd.Seconds = now.Sub(rd.Started).Seconds()
+			p.Readers = append(p.Readers, rd.Reader)
+		}
+	}
+	slices.Sort(p.Held)
+	slices.SortFunc(p.Readers, func(a, b Reader) int { return cmp.Compare(a.Number, b.Number) })
+	return p
+}
+
+// Update is a run's progress, with what has happened since the last Update.
+type Update struct {
+	Progress
+	// Steps have ended. A follower that falls far behind misses some; history has all.
+	Steps  []history.Step  `json:"steps,omitempty"`
+	Events []history.Event `json:"events,omitempty"`
+}
+
+// Follow calls update a few times a second, and last when the run has ended,
+// unless ctx ends or update fails first.
+func (r *Run) Follow(ctx context.Context, update func(Update) error) error {
+	const interval = 250 * time.Millisecond
+	for seen, ended := 0, false; !ended; {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-r.done:
+			ended = true
+		case <-time.After(interval):
+		}
+		u := Update{Progress: r.Progress()}
+		r.d.mu.Lock()
+		seen = r.feed.since(seen, &u)
+		r.d.mu.Unlock()
+		if err := update(u); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// feed keeps a run's latest steps and events for its followers.
+type feed struct {
+	entries []feedEntry
+	dropped int
+	warned  map[string]bool
+}
+
+type feedEntry struct {
+	step  *history.Step
+	event *history.Event
+}
+
+func (f *feed) add(entry feedEntry) {
+	const kept = 2048
+	if len(f.entries) == 2*kept {
+		f.entries, f.dropped = slices.Delete(f.entries, 0, kept), f.dropped+kept
+	}
+	f.entries = append(f.entries, entry)
+}
+
+func (f *feed) since(seen int, u *Update) int {
+	for _, entry := range f.entries[max(seen-f.dropped, 0):] {
+		if entry.step != nil {
+			u.Steps = append(u.Steps, *entry.step)
+		} else {
+			u.Events = append(u.Events, *entry.event)
+		}
+	}
+	return f.dropped + len(f.entries)
+}
+
+// publish shows a step that has ended to the followers and the log.
+func (r *Run) publish(step history.Step) {
+	step.Job, step.Server, step.Output = r.record.Job, r.record.Server, ""
+	r.feed.add(feedEntry{step: &step})
+	level := zerolog.InfoLevel
+	switch step.Outcome {
+	case history.Failed:
+		level = zerolog.ErrorLevel
+	case history.Deferred:
+		level = zerolog.WarnLevel
+	}
+	line := r.log.WithLevel(level).Str("database", step.Database)
+	if step.Table != "" {
+		line = line.Str("table", step.Schema+"."+step.Table)
+	}
+	line.Str("kind", step.Kind).Str("target", step.Target).Str("outcome", string(step.Outcome)).Str("detail", step.Detail).
+		Float64("seconds", step.Elapsed().Seconds()).Msg("step ended")
+}
+
+// addEvent records an event. A warning is recorded once in a run.
+func (r *Run) addEvent(tx *broker.Tx, e history.Event) error {
+	if e.Kind == history.Warning {
+		if r.feed.warned[e.Text] {
+			return nil
+		}
+		if r.feed.warned == nil {
+			r.feed.warned = map[string]bool{}
+		}
+		r.feed.warned[e.Text] = true
+	}
+	e.Run, e.At = r.id, time.Now()
+	r.feed.add(feedEntry{event: &e})
+	level := zerolog.WarnLevel
+	if e.Kind == history.Note {
+		level = zerolog.InfoLevel
+	}
+	r.log.WithLevel(level).Str("event", string(e.Kind)).Msg(e.Text)
+	return history.AddEvent(tx.Tx, e)
+}
+
+// event is addEvent in a commit of its own. If that fails, so has the store, which stops the run.
+func (r *Run) event(kind history.EventKind, text string) {
+	_ = r.d.broker.Write(func(tx *broker.Tx) error {
+		r.d.mu.Lock()
+		defer r.d.mu.Unlock()
+		return r.addEvent(tx, history.Event{Kind: kind, Text: text})
+	})
+}
+
+func (r *Run) warn(text string) { r.event(history.Warning, text) }

@@ -1,0 +1,185 @@
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/maintd/maintd/broker"
+	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/tasks"
+)
+
+var errDied = &halt{outcome: history.Interrupted, reason: "maintd died during the run"}
+
+// recover ends the runs of a dead owner in history. Each part can be repeated,
+// and the run is concluded last, so dying here again loses nothing.
+func (d *Dispatcher) recover() error {
+	runs, err := d.history.Unended()
+	for _, run := range runs {
+		if err == nil {
+			err = d.recordAttempts(run.ID)
+		}
+		if err == nil {
+			err = d.broker.Cleanup(run.ID, broker.KeepQuarantined)
+		}
+		if err == nil {
+			d.options.Log.Warn().Int64("run", run.ID).Str("job", run.Job).Str("server", run.Server).Msg(errDied.reason)
+			_, err = d.conclude(run, errDied, nil)
+		}
+	}
+	return err
+}
+
+// recordAttempts moves the broker's delivery counts for a dead run into its history.
+func (d *Dispatcher) recordAttempts(run int64) error {
+	attempts, err := d.broker.Attempts(run)
+	if err != nil {
+		return err
+	}
+	return d.store.Write(func(tx *state.Tx) error {
+		for _, a := range attempts {
+			m, err := tasks.Decode[stepMessage](a.Body)
+			if err != nil {
+				return err
+			}
+			outcome, detail := history.Waiting, ""
+			if a.InFlight {
+				detail = "maintd died while it ran"
+			}
+			if a.InFlight && m.Once {
+				outcome, detail = history.Failed, detail+"; "+unknownOutcome
+			}
+			if err := history.SaveInterruption(tx, run, m.Number, outcome, detail, a.Deliveries); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// succeed ends the sessions that earlier runs left on the server. A backup
+// does not wait for other work to roll back: it comes to that at its end.
+func (r *Run) succeed() error {
+	return r.sweepPredecessors(func(old history.Run) bool { return r.queue == tasks.Maintenance || old.Task == r.job.TaskName })
+}
+
+func (r *Run) sweepPredecessors(now func(history.Run) bool) error {
+	unswept, err := r.d.history.Unswept()
+	for _, old := range unswept {
+		if err != nil || old.Instance != r.facts.Name || !now(old) {
+			continue
+		}
+		if err = r.d.sweep(r.ctx, r.job, old, r.setLingering); errors.Is(err, mssql.ErrBlind) {
+			r.warn(fmt.Sprintf("run %d may have left a session on the server: %v", old.ID, err))
+			err = nil
+		}
+		if err == nil {
+			err = r.d.store.Write(func(tx *state.Tx) error { return history.MarkSwept(tx, old.ID) })
+		}
+	}
+	return err
+}
+
+func (r *Run) setLingering(left []mssql.Lingering) {
+	r.d.mu.Lock()
+	defer r.d.mu.Unlock()
+	r.lingering = left
+}
+
+// sweep returns when no session of a run is left on the job's server. It has
+// connections of its own, since it kills all that bear the run's mark.
+func (d *Dispatcher) sweep(ctx context.Context, job config.Job, run history.Run, report func([]mssql.Lingering)) error {
+	defer report(nil)
+	p, err := newPlanner(job, d.options.Dialer, d.history)
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	if err := p.connect(context.WithoutCancel(ctx)); err != nil {
+		return err
+	}
+	if p.facts.Name != run.Instance {
+		return fmt.Errorf("run %d was on %s, but %s is %s", run.ID, run.Instance, p.pool.Address(), p.facts.Name)
+	}
+	databases := []string{""}
+	if p.facts.Edition == mssql.AzureDatabase {
+		_, tables, err := d.history.Sum(run.ID, history.Deferred)
+		if err != nil {
+			return err
+		}
+		for _, t := range tables {
+			if (t.Left || t.Outcome == history.Failed) && !slices.Contains(databases, t.Database) {
+				databases = append(databases, t.Database)
+			}
+		}
+	}
+	for _, database := range databases {
+		if err := p.pool.EndAll(ctx, database, run.Token, report); err != nil && !mssql.Has(err, mssql.CannotOpenDatabase) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Orphans lists the ended runs that an abort still concerns: those that may have
+// sessions left, and those that a restarted daemon would carry on.
+func Orphans(log history.Log, which Selector) ([]history.Run, error) {
+	orphans, err := log.Unswept()
+	if err != nil {
+		return nil, err
+	}
+	latest, err := log.Latest("")
+	for _, run := range latest {
+		if run.Outcome == history.Interrupted && run.Token == "" {
+			orphans = append(orphans, run)
+		}
+	}
+	return slices.DeleteFunc(orphans, func(run history.Run) bool { return !which.Matches(run) }), err
+}
+
+// Sweep ends the sessions that an orphan left, reporting on them while it waits.
+// The job is the orphan's own, rebuilt from its Spec.
+func (d *Dispatcher) Sweep(ctx context.Context, job config.Job, run history.Run, report func([]mssql.Lingering)) error {
+	if run.Token == "" {
+		return nil
+	}
+	if err := d.sweep(ctx, job, run, report); err != nil {
+		return err
+	}
+	return d.store.Write(func(tx *state.Tx) error { return history.MarkSwept(tx, run.ID) })
+}
+
+// AbortOrphan is Sweep, and then the rest of an abort. It returns the run's new record.
+func (d *Dispatcher) AbortOrphan(ctx context.Context, job config.Job, run history.Run, keepPaused bool, report func([]mssql.Lingering)) (history.Run, error) {
+	if err := d.Sweep(ctx, job, run, report); err != nil {
+		return run, err
+	}
+	if run.Token = ""; run.Outcome != history.Interrupted {
+		return run, nil
+	}
+	var discarded []string
+	if !keepPaused && run.Instance != "" {
+		p, err := newPlanner(job, d.options.Dialer, d.history)
+		if err != nil {
+			return run, err
+		}
+		defer p.close()
+		p.facts.Name = run.Instance // enough to find that there is nothing to discard, without connecting
+		if discarded, err = p.abandon(ctx); err != nil {
+			return run, err
+		}
+	}
+	run.Outcome, run.Detail = history.RunAborted, run.Detail+"; it was then aborted"
+	return run, d.store.Write(func(tx *state.Tx) error {
+		err := history.SaveRun(tx, run)
+		for _, line := range discarded {
+			err = errors.Join(err, history.AddEvent(tx, history.Event{Run: run.ID, Kind: history.Note, At: run.Ended, Text: line}))
+		}
+		return err
+	})
+}

@@ -1,0 +1,175 @@
+package dispatcher
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/maintd/maintd/broker"
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/tasks"
+)
+
+const (
+	// patience is how long a run without a deadline waits for its server or a disabled queue.
+	patience = 5 * time.Minute
+	// guardPatience is how long it waits for a guard before it defers the work.
+	guardPatience = time.Hour
+	longestRetry  = 15 * time.Second
+	tick          = time.Second
+)
+
+// hold is why none of a run's work can start.
+type hold struct {
+	kind   holdKind
+	reason string
+	since  time.Time
+}
+
+type holdKind int
+
+const (
+	notHeld holdKind = iota
+	heldByPause
+	heldByGuard
+	heldByServer
+	heldByQueue
+)
+
+// supervise returns when the run has stopped: it stops it when the work is
+// over, the deadline has come, or a hold has lasted too long. It looks at the
+// wall clock every tick, so a clock step cannot carry a run past its window.
+func (r *Run) supervise() {
+	for r.ctx.Err() == nil {
+		wait := tick
+		if left := time.Until(r.deadline); left > 0 {
+			wait = min(wait, left)
+		}
+		select {
+		case <-r.ctx.Done():
+		case <-r.d.store.Failed():
+			r.stop(r.d.store.Err())
+		case <-r.changed:
+		case <-time.After(wait):
+			r.noteHold(r.findHold())
+		}
+		if cause := r.reasonToStop(time.Now()); cause != nil {
+			r.stop(cause)
+		}
+	}
+}
+
+func (r *Run) pastDeadline(now time.Time) bool {
+	return !r.deadline.IsZero() && !now.Before(r.deadline)
+}
+
+func (r *Run) deadlineHalt() *halt {
+	if limit := r.request.Job.TimeLimit; limit > 0 && (r.request.Job.Window == nil || r.deadline.Equal(r.record.Started.Add(limit))) {
+		return errTimeUp
+	}
+	return errClosed
+}
+
+func (r *Run) reasonToStop(now time.Time) error {
+	r.d.mu.Lock()
+	defer r.d.mu.Unlock()
+	over, held := r.pastDeadline(now), now.Sub(r.hold.since)
+	unlimited := r.deadline.IsZero()
+	switch {
+	case over && r.away != "":
+		return errors.New(r.away)
+	case r.hold.kind >= heldByServer && (over || unlimited && held >= patience):
+		return fmt.Errorf("gave up after %s: %s", value.Rough(held), r.hold.reason)
+	case over && !(r.request.Job.FinishOnClose && r.finishing()):
+		return r.deadlineHalt()
+	case r.planned && len(r.tables) == 0:
+		return errFinished
+	case r.hold.kind == heldByGuard && unlimited && held >= guardPatience:
+		return &halt{outcome: history.Incomplete, reason: fmt.Sprintf("held for %s: %s", value.Rough(held), r.hold.reason)}
+	}
+	return nil
+}
+
+// finishing reports whether work that may outlast the deadline is still going on.
+func (r *Run) finishing() bool {
+	if len(r.active) > 0 {
+		return true
+	}
+	for _, t := range r.tables {
+		if t.finishes() {
+			return true
+		}
+	}
+	return false
+}
+
+// finishes is set for a backup that has been taken, whose verification belongs to it.
+func (t *table) finishes() bool { return t.begun && t.lane.queue != tasks.Maintenance }
+
+func (r *Run) findHold() hold {
+	r.d.mu.Lock()
+	found, lane := r.knownHold(), ""
+	idle := len(r.active) == 0 && len(r.tables) > 0
+	if idle && found.kind < heldByServer {
+		for _, t := range r.tables {
+			lane = t.lane.name
+			break
+		}
+	}
+	r.d.mu.Unlock()
+	if lane == "" {
+		return found
+	}
+	queues, _ := r.d.broker.Queues() // a store that failed stops the run by itself
+	if i := slices.IndexFunc(queues, func(q broker.QueueStatus) bool { return q.Name == lane && !q.Enabled }); i >= 0 {
+		return hold{kind: heldByQueue, reason: fmt.Sprintf("queue %s is disabled (%s); `maintd queue enable` starts it", lane, queues[i].DisabledReason)}
+	}
+	return found
+}
+
+func (r *Run) knownHold() hold {
+	if r.away != "" {
+		return hold{kind: heldByServer, reason: r.away}
+	}
+	if reason := r.paused(time.Now()); reason != "" {
+		return hold{kind: heldByPause, reason: reason}
+	}
+	for _, db := range r.dbs {
+		if db.pressure != "" && db.open > 0 && len(r.active) == 0 {
+			return hold{kind: heldByGuard, reason: db.db.Name + ": " + db.pressure}
+		}
+	}
+	return hold{}
+}
+
+// noteHold records in history when a hold begins, and wakes the work when it ends.
+func (r *Run) noteHold(now hold) {
+	r.d.mu.Lock()
+	was := r.hold
+	if now.since = time.Now(); now.kind == was.kind {
+		now.since = was.since
+	}
+	r.hold = now
+	r.d.mu.Unlock()
+	switch {
+	case now.kind == was.kind:
+	case now.kind == notHeld:
+		r.d.broker.Wake() // a pause may have run out
+	case now.kind != heldByGuard: // which has said so itself
+		r.event(history.Held, now.reason)
+	}
+}
+
+// setAway holds the run's work for as long as err is not nil.
+func (r *Run) setAway(err error) {
+	r.d.mu.Lock()
+	defer r.d.mu.Unlock()
+	if err != nil {
+		r.away = err.Error()
+	} else if r.away != "" {
+		r.away, r.hold = "", hold{}
+		r.d.broker.Wake()
+	}
+}

@@ -1,0 +1,196 @@
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/maintd/maintd/dispatcher/guards"
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/tasks"
+)
+
+// pressureInterval is how long a look at a database's log and replicas stays good.
+const pressureInterval = 5 * time.Second
+
+type (
+	// blockingError cancels a step that is in a user's way.
+	blockingError string
+	// pressureError holds a step back for its database's log or replicas.
+	pressureError string
+)
+
+func (e blockingError) Error() string { return string(e) }
+func (e pressureError) Error() string { return string(e) }
+
+// watch looks at the server for as long as the run goes on: whether it is
+// there, whether the job's lock is held, and what the guards say.
+func (r *Run) watch() {
+	for pause := tick; ; {
+		if sleep(r.ctx, pause); r.ctx.Err() != nil {
+			return
+		}
+		if r.holdLock() != nil {
+			pause = min(2*pause, longestRetry)
+			continue
+		}
+		pause = tick
+		r.setAway(nil)
+		if r.facts.SeesSessions {
+			r.watchReaders()
+			r.watchPressure()
+		}
+	}
+}
+
+// holdLock proves that the job's lock is held. If not, nothing starts until the watch has it again.
+func (r *Run) holdLock() error {
+	err := r.lock.Hold(r.ctx)
+	if mssql.LoginRefused(err) {
+		r.stop(err)
+	} else if err != nil && r.ctx.Err() == nil {
+		r.setAway(err)
+	}
+	return err
+}
+
+// watchReaders updates the running steps' progress, and cancels those that block users.
+func (r *Run) watchReaders() {
+	r.d.mu.Lock()
+	idle := len(r.active) == 0
+	r.d.mu.Unlock()
+	if idle {
+		return
+	}
+	s, err := r.pool.Catalog(r.ctx, r.watchedDatabase())
+	if err != nil {
+		return
+	}
+	defer s.Release()
+	activity, err := guards.Look(r.ctx, s)
+	if r.guardFailed("blocking", err) {
+		return
+	}
+
+	r.d.mu.Lock()
+	defer r.d.mu.Unlock()
+	now, limit := time.Now(), r.job.Guards.Blocking
+	for rd := range r.active {
+		if rd.Session == 0 {
+			continue
+		}
+		rd.Percent, rd.BlockedBy = activity.Percent(rd.Session), activity.Blocker(rd.Session)
+		victim, waited := activity.Victim(rd.Session)
+		if rd.Blocking = victim; victim == 0 || rd.blockingSince.IsZero() {
+			rd.blockingSince = now
+		}
+		// Applications time out and try again, so no single wait may grow long enough.
+		waited = max(waited, now.Sub(rd.blockingSince))
+		if victim != 0 && limit > 0 && waited > limit && rd.table.lane.queue == tasks.Maintenance {
+			rd.cancel(blockingError(fmt.Sprintf("it blocked session %d for %s", victim, value.Rough(waited))))
+		}
+	}
+}
+
+// watchedDatabase is where sessions are looked at. Azure SQL Database shows
+// one database's at a time, so there the running steps take turns.
+func (r *Run) watchedDatabase() string {
+	r.d.mu.Lock()
+	defer r.d.mu.Unlock()
+	for rd := range r.active {
+		if r.facts.Edition == mssql.AzureDatabase {
+			return rd.Database
+		}
+	}
+	return ""
+}
+
+// watchPressure looks again at the databases that are held or being worked on.
+func (r *Run) watchPressure() {
+	r.d.mu.Lock()
+	due := map[*database]bool{}
+	for rd := range r.active {
+		due[rd.table.db] = true
+	}
+	for _, db := range r.dbs {
+		if due[db] = (due[db] || db.pressure != "" && db.open > 0) && r.guarded(db); !due[db] {
+			delete(due, db)
+		}
+	}
+	r.d.mu.Unlock()
+	for db := range due {
+		if s, err := r.pool.Catalog(r.ctx, db.db.Name); err == nil {
+			_ = r.checkPressure(r.ctx, db, s) // it acts on what it finds
+			s.Release()
+		} else if class := mssql.Classify(err); class == mssql.Vanished || class == mssql.Unavailable {
+			r.setPressure(db, "") // so that its steps find that out
+		}
+	}
+}
+
+// guarded reports whether the log and replica guards are due to look at a database.
+func (r *Run) guarded(db *database) bool {
+	return db.profile.Writes && r.facts.SeesSessions && time.Since(db.checked) >= pressureInterval
+}
+
+// checkPressure returns a pressureError while a database's log or replicas call for a halt.
+func (r *Run) checkPressure(ctx context.Context, db *database, s *mssql.Session) error {
+	r.d.mu.Lock()
+	reason, due := db.pressure, r.guarded(db)
+	r.d.mu.Unlock()
+	if due {
+		var log, lag string
+		var logErr, lagErr error
+		limits := r.job.Guards
+		if limits.LogPercent > 0 {
+			log, logErr = guards.Log(ctx, s, r.facts, limits.LogPercent)
+			r.guardFailed("log", logErr)
+		}
+		if db.db.Replicated && limits.SendQueueMB+limits.RedoQueueMB > 0 && !s.Lost() {
+			lag, lagErr = guards.Replicas(ctx, s, limits.SendQueueMB, limits.RedoQueueMB)
+			r.guardFailed("replica", lagErr)
+		}
+		if s.Lost() || ctx.Err() != nil {
+			return mssql.Mark(mssql.Away, errors.Join(logErr, lagErr, context.Cause(ctx)))
+		}
+		reason = cmp.Or(log, lag)
+		r.setPressure(db, reason)
+	}
+	if reason == "" {
+		return nil
+	}
+	return pressureError(reason)
+}
+
+// setPressure holds a database's steps back and stops those that keep their
+// progress or, with no reason, lets them go on.
+func (r *Run) setPressure(db *database, reason string) {
+	r.d.mu.Lock()
+	was := db.pressure
+	db.pressure, db.checked = reason, time.Now()
+	for rd := range r.active {
+		if reason != "" && rd.table.db == db && rd.stop == tasks.KeepsProgress && rd.Session != 0 {
+			rd.cancel(pressureError(reason))
+		}
+	}
+	r.d.mu.Unlock()
+	if was == "" && reason != "" {
+		r.event(history.Held, db.db.Name+": "+reason)
+	} else if was != "" && reason == "" {
+		r.d.broker.Release(r.id)
+	}
+}
+
+// guardFailed reports a guard that cannot do its job, and whether there was an error.
+func (r *Run) guardFailed(guard string, err error) bool {
+	if mssql.Denied(err) {
+		r.warn(fmt.Sprintf("the %s guard lacks a permission and is not protecting this run; `maintd doctor` prints the GRANT", guard))
+	} else if len(mssql.Numbers(err)) > 0 && mssql.Classify(err) == mssql.Permanent {
+		r.warn(fmt.Sprintf("the %s guard is not protecting this run: %v", guard, err))
+	}
+	return err != nil
+}
