@@ -43,9 +43,9 @@ type Job struct {
 
 	// excluded is set where the server, or the job on just this server, is disabled.
 	excluded   bool
-	variations *variations
-	// others are the config's other jobs on this server.
-	others []*Job
+	exceptions *exceptions
+	// neighbours are the config's jobs on this server, this one among them.
+	neighbours []*Job
 }
 
 // Guards are the thresholds at which new steps are held back. Zero turns one off.
@@ -72,18 +72,18 @@ func (a *After) UnmarshalText(text []byte) error {
 // TaskFor returns the task with the options for a database that Databases
 // selects. It is nil if the database is disabled, or belongs to another Part.
 func (j Job) TaskFor(server mssql.Server, db tasks.Database) tasks.Task {
-	if j.variations == nil {
+	if j.exceptions == nil {
 		return j.Task
 	}
-	return j.variations.taskFor(j, server, db)
+	return j.exceptions.taskFor(j, server, db)
 }
 
 // Siblings returns the tasks of the config's other jobs, enabled or not, that
 // cover a database on this server.
 func (j Job) Siblings(server mssql.Server, db tasks.Database) []tasks.Task {
 	var siblings []tasks.Task
-	for _, other := range j.others {
-		if !other.Databases.Includes(server, db) {
+	for _, other := range j.neighbours {
+		if other.Name == j.Name || !other.Databases.Includes(server, db) {
 			continue
 		}
 		if task := other.TaskFor(server, db); task != nil {

@@ -143,6 +143,8 @@ func (r Request) check() error {
 		return errors.New("give a job's name or --task, not both")
 	case a.Task != "" && r.DSN == "" && r.Server == "":
 		return errors.New("--task needs --dsn, or --server with a server of the config")
+	case r.Source.Path == "" && (a.Task == "" || r.Server != ""):
+		return errors.New("the names of jobs and servers need a config; give one with -c FILE")
 	case a.Readers < 0 || a.Readers > maxReaders:
 		return fmt.Errorf("--readers must be from 1 to %d", maxReaders)
 	case a.MaxCores < 0:
@@ -156,6 +158,9 @@ func (r Request) apply(j *Job) {
 	j.Spec.AdHoc = r.AdHoc
 	if r.AdHoc.Task != "" {
 		j.Spec.Name = ""
+	}
+	if r.Source.Path == "" || r.AdHoc.Task != "" && r.Server == "" {
+		j.Spec.Server = "" // the DSN says it all
 	}
 	if n := r.AdHoc.Readers; n > 0 {
 		switch j.Task.Profile().Queue {
@@ -193,7 +198,7 @@ func redirect(jobs []Job, text string) ([]Job, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--dsn: %w", err)
 	}
-	same := func(j Job) bool { return strings.EqualFold(j.Server.DSN.Address(), dsn.Address()) }
+	same := func(j Job) bool { return j.Server.at(dsn) }
 	var redirected []Job
 	for _, j := range jobs {
 		switch {
@@ -229,8 +234,8 @@ func commandLinePassword(dsn mssql.DSN) Secret {
 	return Secret{Env: PasswordVariable}
 }
 
-// name is the same for the same task, databases and options, in whatever order.
-func (a AdHoc) name() string {
+// digest is the same for the same databases and options, in whatever order.
+func (a AdHoc) digest() string {
 	options := map[string]string{}
 	for _, pair := range a.Set {
 		option, setting, _ := strings.Cut(pair, "=")
@@ -238,7 +243,7 @@ func (a AdHoc) name() string {
 	}
 	databases := slices.Compact(slices.Sorted(slices.Values(a.databases())))
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", databases, options))
-	return fmt.Sprintf("%s-%x", a.Task, sum[:3])
+	return fmt.Sprintf("%x", sum[:3])
 }
 
 func (a AdHoc) databases() []string {

@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/maintd/maintd/internal/mssql"
@@ -71,25 +70,11 @@ func (s Secret) Read() (string, error) {
 		return "", errors.New(s.handed.Error)
 	case s.handed != nil:
 		return s.handed.Text, nil
-	case s.Env != "":
-		if secret := os.Getenv(s.Env); secret != "" {
-			return secret, nil
-		}
-		return "", fmt.Errorf("the environment variable %s is not set, or is empty; set it where maintd runs", s.Env)
-	case s.File != "":
-		return readSecretFile(s.File)
+	case s.Env == "" && s.File == "":
+		return "", nil
 	}
-	return "", nil
+	return value.ReadSecret(s.Env, s.File)
 }
 
-func readSecretFile(path string) (string, error) {
-	text, err := readText(path)
-	if err != nil {
-		return "", err
-	}
-	secret := strings.TrimRight(string(text), "\r\n")
-	if secret == "" {
-		return "", fmt.Errorf("%s is empty", path)
-	}
-	return secret, nil
-}
+// at reports whether a DSN leads to this server.
+func (s Server) at(dsn mssql.DSN) bool { return strings.EqualFold(s.DSN.Address(), dsn.Address()) }

@@ -3,13 +3,10 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/maintd/maintd/internal/value"
 )
 
 // Limits on a config, far above what a thousand servers need.
@@ -32,23 +29,9 @@ func Read(path string) (Source, error) {
 	if err != nil {
 		return Source{}, err
 	}
-	text, err := readText(path)
+	text, err := value.ReadText(path, maxBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%w; name the config with -c FILE, or write one with `maintd init --dsn DSN`", err)
 	}
-	return Source{path, text}, err
-}
-
-// readText reads a small file as UTF-8, or as its byte order mark says.
-func readText(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxBytes+1))
-	if len(text) > maxBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MB", path, maxBytes>>20)
-	}
-	return text, err
+	return Source{path, []byte(text)}, err
 }

@@ -1,0 +1,233 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/maintd/maintd/tasks"
+)
+
+// draft is a job as some of its servers see it: with the overrides for them applied.
+type draft struct {
+	name string
+	home place
+	jobSettings
+	from layers
+	recipe
+	// databasesAt is where the selection is written.
+	databases   []string
+	databasesAt place
+	// exceptions are the overrides that name databases.
+	exceptions []place
+	excluded   bool
+}
+
+func (l *loader) loadJobs() {
+	for task, at := range l.root.at("defaults", "options").entries() {
+		if definition, ok := l.definition(at, task); ok {
+			l.decode(at, definition.New())
+		}
+	}
+	for name, at := range l.root.at("jobs").entries() {
+		l.loadJob(name, at)
+	}
+	if len(l.settings.Jobs) == 0 {
+		l.warnings.add(l.root.at("jobs"), "the config has none")
+	}
+	l.checkChains()
+}
+
+func (l *loader) definition(at place, task string) (tasks.Definition, bool) {
+	var names []string
+	for _, definition := range l.definitions {
+		if strings.EqualFold(definition.Name, task) {
+			return definition, true
+		}
+		names = append(names, definition.Name)
+	}
+	if task == "" {
+		l.add(at, "is missing; %s", suggest("", names))
+	}
+	l.add(at, "%s", unknown("task", task, names))
+	return tasks.Definition{}, false
+}
+
+func (l *loader) loadJob(name string, at place) {
+	if l.has(at) {
+		return
+	}
+	entry := jobEntry{jobSettings: l.settings.Defaults.Job}
+	l.decode(at, &entry)
+	definition, _ := l.definition(at.at("task"), entry.Task)
+	base := draft{
+		name: name, home: at, jobSettings: entry.jobSettings, from: layers{l.root.at("defaults", "job"), at},
+		databases: entry.Databases, databasesAt: at.at("databases"),
+		recipe: recipe{
+			definition: definition, file: l.file, dir: l.dir, home: at.at("options"),
+			options: layers{l.root.at("defaults", "options", definition.Name), at.at("options")},
+		},
+	}
+	if slices.Contains(l.flags.jobs, name) {
+		l.flags.applyTo(&base)
+	}
+	servers := l.jobServers(at.at("server"), entry.Server)
+	overrides := l.overridesByServer(at.at("overrides"), entry.Overrides, servers)
+	peers := slices.DeleteFunc(slices.Clone(servers), func(s Server) bool { return !s.Enabled })
+	resolved := map[string][]Job{} // most servers have the same overrides
+	for _, server := range servers {
+		key := fmt.Sprint(overrides[server.Name])
+		if _, done := resolved[key]; !done {
+			resolved[key] = l.resolve(l.override(base, overrides[server.Name]))
+		}
+		for _, job := range resolved[key] {
+			job.After = entry.After
+			l.addJob(job, server, peers)
+		}
+	}
+	if len(servers) == 0 {
+		l.resolve(base) // for its other mistakes
+	}
+}
+
+// addJob puts a job on one of its servers.
+func (l *loader) addJob(job Job, server Server, peers []Server) {
+	job.Server = server
+	job.Peers = slices.DeleteFunc(slices.Clone(peers), func(s Server) bool { return s.Name == server.Name })
+	job.Enabled, job.excluded = job.Enabled && server.Enabled, job.excluded || !server.Enabled
+	job.Spec = Spec{Path: l.file, Name: job.Name, Part: job.Part, Server: server.Name}
+	l.config.Jobs = append(l.config.Jobs, job)
+}
+
+func (l *loader) jobServers(at place, names []string) []Server {
+	if len(names) == 0 && (at.given() || len(l.config.Servers) != 1) {
+		l.add(at, "name the job's servers or groups, or all")
+		return nil
+	}
+	servers := l.serversNamed(at, names)
+	if len(servers) == 0 && !l.hasWithin(at) {
+		l.add(at, "leaves no server to run on")
+	}
+	return servers
+}
+
+// overridesByServer lists for each of a job's servers the overrides that concern it.
+func (l *loader) overridesByServer(list place, overrides []override, servers []Server) map[string][]place {
+	byServer := map[string][]place{}
+	for i, o := range overrides {
+		at := list.item(i)
+		if len(o.Server)+len(o.Databases) == 0 && !l.has(at) {
+			l.add(at, "say with server or databases what it is for")
+		}
+		concerned := l.serversNamed(at.at("server"), o.Server)
+		for _, server := range concerned {
+			byServer[server.Name] = append(byServer[server.Name], at)
+		}
+		if len(servers) > 0 && !l.hasWithin(at.at("server")) && !slices.ContainsFunc(servers, func(s Server) bool { return slices.Contains(byServer[s.Name], at) }) {
+			l.add(at.at("server"), "the job does not run there")
+		}
+	}
+	return byServer
+}
+
+// override lays a server's overrides over a job.
+func (l *loader) override(d draft, overrides []place) draft {
+	for _, at := range overrides {
+		if at.at("databases").given() {
+			d.exceptions = append(d.exceptions, at)
+			continue
+		}
+		o := override{jobSettings: d.jobSettings}
+		l.decode(at, &o)
+		d.jobSettings, d.from, d.recipe = o.jobSettings, append(slices.Clip(d.from), at), d.with(at.at("options"))
+		if at.at("enabled").given() {
+			d.excluded = !o.Enabled
+		}
+	}
+	return d
+}
+
+// resolve turns a draft into a Job for each of its Parts, lacking only their server.
+func (l *loader) resolve(d draft) []Job {
+	job := Job{
+		Name: d.name, TaskName: d.definition.Name, Priority: d.Priority, TimeLimit: time.Duration(d.TimeLimit),
+		DisableQueueOnPoison: d.OnPoison == "disable_queue", Enabled: d.Enabled, excluded: d.excluded,
+		Guards: Guards{time.Duration(d.Guards.Blocking), d.Guards.LogPercent, d.Guards.SendQueueMB, d.Guards.RedoQueueMB},
+		Window: l.window(d.from.at(d.home, "window"), d.Window),
+	}
+	job.Schedule = l.schedule(d.from.at(d.home, "schedule"), d.jobSettings, job.Window)
+	if d.Heartbeat != nil {
+		at := d.from.at(d.home, "heartbeat")
+		job.Heartbeat = new(*d.Heartbeat)
+		l.addOptionErrors(at, layers{at}, job.Heartbeat.Validate(l.dir))
+	}
+	var profile tasks.Profile
+	if job.Task = d.build(&l.problems); job.Task != nil {
+		profile = job.Task.Profile()
+	}
+	job.Databases = l.databases(d.databasesAt, d.databases, cmp.Or(profile.Databases, "user"))
+	job.FinishOnClose = d.OnClose == "finish" || d.OnClose == "" && profile.Finishes
+	if profile.Queue == tasks.LogBackups && job.Window != nil && !d.from[1:].at(d.home, "window").given() {
+		l.warnings.add(d.home, "log backups stop outside the default window %s; add `window: none` to take them round the clock", d.Window)
+	}
+	return l.split(job, d)
+}
+
+func (l *loader) databases(at place, entries []string, fallback string) tasks.Databases {
+	if at.given() && len(entries) == 0 {
+		l.add(at, "lists nothing; name a database, user, system or all")
+	}
+	for i := range entries {
+		if _, err := tasks.ParseDatabases(entries[i:i+1], fallback); err != nil {
+			l.add(at.item(i), "%v", err)
+		}
+	}
+	databases, _ := tasks.ParseDatabases(entries, fallback)
+	return databases
+}
+
+// checkChains refuses an `after` that could never start its job.
+func (l *loader) checkChains() {
+	servers := map[string][]string{}
+	for _, job := range l.config.Jobs {
+		servers[job.Name] = append(servers[job.Name], job.Server.Name)
+	}
+	for name, at := range l.root.at("jobs").entries() {
+		for i, after := range l.settings.Jobs[name].After {
+			at := at.at("after").item(i)
+			if !l.checkJobName(at, after.Job) {
+				continue
+			}
+			if cycle := l.chainTo(name, after.Job, map[string]bool{}); cycle != nil {
+				l.add(at, "the jobs wait for each other: %s after %s", name, strings.Join(cycle, " after "))
+			}
+			apart := slices.DeleteFunc(slices.Clone(servers[name]), func(s string) bool { return slices.Contains(servers[after.Job], s) })
+			switch {
+			case len(apart) == 0 || len(servers[after.Job]) == 0:
+			case len(apart) == len(servers[name]):
+				l.add(at, "jobs follow each other on the same server, and %s runs on none of this job's", after.Job)
+			default:
+				l.warnings.add(at, "%s does not run on %s, so it does not start this job there", after.Job, apart[0])
+			}
+		}
+	}
+}
+
+// chainTo returns the jobs that lead by `after` from one job to another, or nil.
+func (l *loader) chainTo(goal, from string, seen map[string]bool) []string {
+	if from == goal {
+		return []string{goal}
+	}
+	if seen[from] {
+		return nil
+	}
+	seen[from] = true
+	for _, after := range l.settings.Jobs[from].After {
+		if rest := l.chainTo(goal, after.Job, seen); rest != nil {
+			return append([]string{from}, rest...)
+		}
+	}
+	return nil
+}

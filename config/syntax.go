@@ -1,0 +1,158 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v4"
+)
+
+const backslashAdvice = `within double quotes a backslash starts an escape; put the text in single quotes, like 'E:\Backup'`
+
+// syntaxAdvice explains what the YAML parser refuses by what the line looks like.
+var syntaxAdvice = []struct {
+	line   *regexp.Regexp
+	advice string
+}{
+	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`^ *\x{a0}`), "the line is indented with no-break spaces, as text copied from a web page can be; retype them"},
+	{regexp.MustCompile(`"[^"]*\\`), backslashAdvice},
+	{regexp.MustCompile("(^|[:-] +|[,[] *)[*@%`]"), "put a value that starts with * @ % or ` in quotes"},
+	{regexp.MustCompile(`\]\.`), "put a name with brackets in quotes, like '[dbo].[Order Lines]'"},
+	{regexp.MustCompile(`^[^{]*: .*: `), "put a value that holds a colon and a space in quotes"},
+}
+
+// readYAML parses a document into a tree without aliases or merge keys. It
+// returns nil if the text is not well-formed.
+func readYAML(text []byte, ps *problems) *yaml.Node {
+	top := place{line: 1}
+	if len(text) > maxBytes {
+		ps.add(top, "the config is larger than the limit of %d MiB", maxBytes>>20)
+		return nil
+	}
+	var document yaml.Node
+	err := yaml.Load(text, &document)
+	if bad, ok := errors.AsType[*yaml.LoadError](err); ok && !strings.Contains(bad.Message, "no documents") {
+		explainSyntax(text, bad, ps)
+		return nil
+	}
+	if len(document.Content) == 0 || (place{node: document.Content[0]}).null() {
+		ps.add(top, "the config is empty; write one with `maintd init --dsn DSN`")
+		return nil
+	}
+	t := tidier{problems: ps}
+	if root := t.tidy(document.Content[0], 0); !t.overLimit {
+		return root
+	}
+	return nil
+}
+
+func explainSyntax(text []byte, bad *yaml.LoadError, ps *problems) {
+	lines := bytes.Split(text, []byte("\n"))
+	at, message := place{line: max(bad.Mark.Line, 1)}, bad.Message
+	if i := slices.IndexFunc(lines, func(line []byte) bool { return !utf8.Valid(line) || bytes.ContainsRune(line, 0) }); i >= 0 {
+		ps.add(place{line: i + 1}, "this is not UTF-8 text; save the file as UTF-8")
+		return
+	}
+	switch {
+	case strings.Contains(message, "max depth"):
+		ps.add(at, "the config is nested deeper than the limit of %d levels", maxDepth)
+		return
+	case strings.Contains(message, "anchor"): // the parser quotes the name, which may be a password
+		message = "an alias names no anchor before it"
+	}
+	advice := "check the indentation, and that each quote and bracket is closed"
+search:
+	for _, line := range []int{bad.Mark.Line, bad.ContextMark.Line} {
+		for _, known := range syntaxAdvice {
+			if line > 0 && line <= len(lines) && known.line.Match(lines[line-1]) {
+				at.line, advice = line, known.advice
+				break search
+			}
+		}
+	}
+	if opened := bad.ContextMark.Line; opened > 0 && (strings.Contains(bad.ContextMsg, "flow") || strings.Contains(bad.ContextMsg, "quoted") || strings.Contains(bad.ContextMsg, "simple key")) && !strings.Contains(advice, "quotes") {
+		at.line = opened
+	}
+	ps.add(at, "this is not valid YAML (%s); %s", message, advice)
+}
+
+// tidier expands aliases and merge keys within the limits, and reports what
+// YAML reads without complaint as something that was not meant.
+type tidier struct {
+	*problems
+	values    int
+	overLimit bool
+}
+
+func (t *tidier) tidy(node *yaml.Node, depth int) *yaml.Node {
+	at := place{line: node.Line}
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	switch t.values++; {
+	case t.overLimit:
+		return node
+	case depth > maxDepth:
+		t.add(at, "the config is nested deeper than the limit of %d levels", maxDepth)
+		t.overLimit = true
+	case t.values > maxValues:
+		t.add(at, "with its aliases written out, the config has more than the limit of %d values", maxValues)
+		t.overLimit = true
+	case node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str":
+		t.add(at, "put a value that starts with ! in quotes; to exclude a name, start it with a minus")
+	case node.Style&yaml.DoubleQuotedStyle != 0 && escapedByMistake(node.Value):
+		t.add(at, "%s; for several lines, use a | block", backslashAdvice)
+	}
+	tidied := *node
+	tidied.Content = make([]*yaml.Node, len(node.Content))
+	for i, child := range node.Content {
+		tidied.Content[i] = t.tidy(child, depth+1)
+	}
+	if node.Kind == yaml.MappingNode && !t.overLimit {
+		tidied.Content = t.merge(tidied.Content)
+	}
+	return &tidied
+}
+
+// escapedByMistake spots what "D:\backup\new" and "\\nas\\share" turn into.
+func escapedByMistake(text string) bool {
+	return strings.HasPrefix(text, `\`) && !strings.HasPrefix(text, `\\`) ||
+		strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) || unicode.IsSpace(r) && r != ' ' })
+}
+
+// merge drops repeated keys from a mapping's content, and adds those that << brings in.
+func (t *tidier) merge(pairs []*yaml.Node) (merged []*yaml.Node) {
+	lines := map[string]int{}
+	var inherited []*yaml.Node
+	for i := 0; i < len(pairs); i += 2 {
+		key, at := pairs[i], place{line: pairs[i].Line}
+		switch first, repeated := lines[key.Value]; {
+		case key.Kind != yaml.ScalarNode:
+			t.add(at, "put a value that starts with { or [ in quotes")
+		case key.ShortTag() == "!!merge":
+			for _, from := range (place{node: pairs[i+1]}).items() {
+				if !from.is(yaml.MappingNode) {
+					t.add(at, "<< takes an alias of a mapping, or a list of them")
+					continue
+				}
+				inherited = append(inherited, from.node.Content...)
+			}
+		case repeated:
+			t.add(at, "%s is already given on line %d; remove one", quoted(key.Value), first)
+		default:
+			lines[key.Value], merged = key.Line, append(merged, key, pairs[i+1])
+		}
+	}
+	for i := 0; i < len(inherited); i += 2 {
+		if _, own := lines[inherited[i].Value]; !own {
+			lines[inherited[i].Value], merged = 0, append(merged, inherited[i], inherited[i+1])
+		}
+	}
+	return merged
+}
