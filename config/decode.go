@@ -2,7 +2,6 @@ package config
 
 import (
 	"encoding"
-	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -46,7 +45,7 @@ func (ps *problems) decodeValue(at place, v reflect.Value, tag reflect.StructTag
 		ps.decodeValue(at, fresh.Elem(), tag)
 		v.Set(fresh)
 	case readsYAML(t):
-		ps.decodeItself(at, v.Addr().Interface().(yaml.Unmarshaler))
+		ps.decodeItself(at, v)
 	case scalar && (readsText(t) || t.Kind() != reflect.Slice && !hasKeys(t)):
 		if err := decodeText(at.node.Value, v, tag); err != nil {
 			ps.add(at, "%s", hideValue(err, at.node.Value))
@@ -90,12 +89,16 @@ func textNode(text string) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
 }
 
-func (ps *problems) decodeItself(at place, into yaml.Unmarshaler) {
-	err := into.UnmarshalYAML(at.node)
-	if bad, ok := errors.AsType[*yaml.LoadError](err); ok {
-		err, at.line = errors.New(bad.Message), max(at.line, bad.Mark.Line)
+// decodeItself checks a struct's keys before the struct gets to read them, for the better errors.
+func (ps *problems) decodeItself(at place, v reflect.Value) {
+	if hasKeys(v.Type()) && at.is(yaml.MappingNode) {
+		if ps.decodeStruct(at, reflect.New(v.Type()).Elem()); ps.hasWithin(at) {
+			return
+		}
 	}
-	ps.addOptionErrors(at, layers{at}, err)
+	if err := v.Addr().Interface().(yaml.Unmarshaler).UnmarshalYAML(at.node); err != nil {
+		ps.add(at, "%v", err)
+	}
 }
 
 func (ps *problems) decodeList(at place, v reflect.Value, tag reflect.StructTag) {
