@@ -44,6 +44,8 @@ func (ps *problems) decodeValue(at place, v reflect.Value, tag reflect.StructTag
 		}
 		ps.decodeValue(at, fresh.Elem(), tag)
 		v.Set(fresh)
+	case reflect.PointerTo(t).Implements(reflect.TypeFor[replayer]()):
+		ps.replay(at, v.Addr().Interface().(replayer))
 	case readsYAML(t):
 		ps.decodeItself(at, v)
 	case scalar && (readsText(t) || t.Kind() != reflect.Slice && !hasKeys(t)):
@@ -89,6 +91,20 @@ func textNode(text string) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
 }
 
+// replayer is an option that is decoded when it asks, and as often: a task lays
+// a table's override over the job's options once it has them all.
+type replayer interface {
+	UnmarshalYAML(decode func(into any) error) error
+}
+
+func (ps *problems) replay(at place, r replayer) {
+	err := r.UnmarshalYAML(func(into any) error {
+		ps.decode(at, into)
+		return nil
+	})
+	ps.addOptionErrors(at, layers{at}, err)
+}
+
 // decodeItself checks a struct's keys before the struct gets to read them, for the better errors.
 func (ps *problems) decodeItself(at place, v reflect.Value) {
 	if hasKeys(v.Type()) && at.is(yaml.MappingNode) {
@@ -107,6 +123,9 @@ func (ps *problems) decodeList(at place, v reflect.Value, tag reflect.StructTag)
 		items = nil
 		for _, text := range tasks.Split(at.node.Value) {
 			items = append(items, place{textNode(text), at.line, at.path})
+		}
+		if len(items) == 0 {
+			ps.add(at, "has no value")
 		}
 	}
 	list := reflect.MakeSlice(v.Type(), len(items), len(items))
@@ -139,11 +158,7 @@ func (ps *problems) decodeMap(at place, v reflect.Value) {
 var keyForm = regexp.MustCompile(`^[\w -]+$`)
 
 func (ps *problems) decodeStruct(at place, v reflect.Value) {
-	fields := fieldsOf(v.Type())
-	keys := make([]string, len(fields))
-	for i, f := range fields {
-		keys[i] = f.key
-	}
+	fields, keys := fieldsOf(v.Type()), keysOf(v.Type())
 	for key, entry := range at.entries() {
 		switch i := slices.Index(keys, key); {
 		case i >= 0:

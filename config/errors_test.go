@@ -120,7 +120,7 @@ func TestEachMistakeGetsOneMessage(t *testing.T) {
 		aJob + "overrides: {server: prod, options: {x: 1}}":      "jobs.j.overrides.options.x: unknown key",
 		aJob + "overrides: {databases: a, options: {type: log}}": "another kind of work",
 
-		oneServer + "jobs: {j: {task: update-stats, options: {overrides: [{tables: a, sampel: full}]}}}": `jobs.j.options.overrides.0.sampel: unknown key; did you mean "sample"?`,
+		oneServer + "jobs: {j: {task: update-stats, options: {sampel: full}}}": `jobs.j.options.sampel: unknown key; did you mean "sample"?`,
 	} {
 		if got := refusal(t, text); !strings.Contains(got, want) || strings.Contains(got, "\n") {
 			t.Errorf("%s\ngot:  %s\nwant: %s", text, got, want)

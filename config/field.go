@@ -45,6 +45,13 @@ func fieldsOf(t reflect.Type) (fields []field) {
 	return fields
 }
 
+func keysOf(t reflect.Type) (keys []string) {
+	for _, f := range fieldsOf(t) {
+		keys = append(keys, f.key)
+	}
+	return keys
+}
+
 // readsText reports whether a type reads itself from one text.
 func readsText(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())

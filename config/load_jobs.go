@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -62,6 +63,7 @@ func (l *loader) loadJob(name string, at place) {
 	entry := jobEntry{jobSettings: l.settings.Defaults.Job}
 	l.decode(at, &entry)
 	definition, _ := l.definition(at.at("task"), entry.Task)
+	l.explainStrayOptions(at, definition)
 	base := draft{
 		name: name, home: at, jobSettings: entry.jobSettings, from: layers{l.root.at("defaults", "job"), at},
 		databases: entry.Databases, databasesAt: at.at("databases"),
@@ -89,6 +91,18 @@ func (l *loader) loadJob(name string, at place) {
 	}
 	if len(servers) == 0 {
 		l.resolve(base) // for its other mistakes
+	}
+}
+
+func (l *loader) explainStrayOptions(job place, definition tasks.Definition) {
+	if definition.New == nil {
+		return
+	}
+	own := keysOf(reflect.TypeFor[jobEntry]())
+	for _, key := range keysOf(reflect.TypeOf(definition.New()).Elem()) {
+		if !slices.Contains(own, key) {
+			l.reword(job.at(key), "is an option of the task; put it under options")
+		}
 	}
 }
 

@@ -19,7 +19,8 @@ import (
 const maxProblems = 100
 
 // problems collects messages about a file. It keeps the first for each place,
-// since later ones follow from it, or repeat it for another server.
+// and for each line with wrong syntax, since later ones follow from it or repeat
+// it for another server.
 type problems struct {
 	file  string
 	found map[place]string
@@ -36,8 +37,15 @@ func (ps *problems) add(at place, format string, args ...any) {
 			ps.within[at.path[:i]] = true
 		}
 	}
-	if at.node = nil; ps.found[at] == "" {
+	if at.node = nil; !ps.has(at) && !ps.has(place{line: at.line}) {
 		ps.found[at] = fmt.Sprintf(format, args...)
+	}
+}
+
+// reword replaces the message for a place, if there is one.
+func (ps *problems) reword(at place, message string) {
+	if at.node = nil; ps.has(at) {
+		ps.found[at] = message
 	}
 }
 

@@ -198,22 +198,38 @@ func redirect(jobs []Job, text string) ([]Job, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--dsn: %w", err)
 	}
-	same := func(j Job) bool { return j.Server.at(dsn) }
 	var redirected []Job
 	for _, j := range jobs {
+		servers := replaceable(jobs, j.Name, dsn)
 		switch {
-		case same(j):
-		case slices.ContainsFunc(jobs, func(o Job) bool { return o.Name == j.Name && same(o) }):
-			continue
-		case slices.ContainsFunc(jobs, func(o Job) bool { return o.Name == j.Name && o.Server.Name != j.Server.Name }):
+		case len(servers) > 1:
 			return nil, fmt.Errorf("job %s has several servers; say with --server which one --dsn stands for", j.Name)
-		default:
+		case j.Server.Name != servers[0]:
+			continue
+		case !j.Server.at(dsn):
 			j.Server.Name, j.Server.Limits, j.Peers, j.Heartbeat = dsn.Address(), nil, nil, nil
 		}
 		j.Server.DSN, j.Server.password, j.Spec.DSN = dsn, commandLinePassword(dsn), dsn.String()
 		redirected = append(redirected, j)
 	}
 	return redirected, nil
+}
+
+// replaceable names the servers of a job that have a DSN's address, or else all of them.
+func replaceable(jobs []Job, name string, dsn mssql.DSN) []string {
+	var all, same []string
+	for _, j := range jobs {
+		if j.Name != name || j.Part != "" {
+			continue
+		}
+		if all = append(all, j.Server.Name); j.Server.at(dsn) {
+			same = append(same, j.Server.Name)
+		}
+	}
+	if same != nil {
+		return same
+	}
+	return all
 }
 
 // ServerAt is the server that --dsn names, with the default limits.

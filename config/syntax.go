@@ -35,18 +35,22 @@ func readYAML(text []byte, ps *problems) *yaml.Node {
 		ps.add(top, "the config is larger than the limit of %d MiB", maxBytes>>20)
 		return nil
 	}
-	var document yaml.Node
-	err := yaml.Load(text, &document)
-	if bad, ok := errors.AsType[*yaml.LoadError](err); ok && !strings.Contains(bad.Message, "no documents") {
+	var documents []yaml.Node
+	err := yaml.Load(text, &documents, yaml.WithAllDocuments())
+	if bad, ok := errors.AsType[*yaml.LoadError](err); ok {
 		explainSyntax(text, bad, ps)
 		return nil
 	}
-	if len(document.Content) == 0 || (place{node: document.Content[0]}).null() {
+	documents = slices.DeleteFunc(documents, func(d yaml.Node) bool { return len(d.Content) == 0 || place{node: d.Content[0]}.null() })
+	if len(documents) == 0 {
 		ps.add(top, "the config is empty; write one with `maintd init --dsn DSN`")
 		return nil
 	}
+	if len(documents) > 1 {
+		ps.add(place{line: documents[1].Content[0].Line}, "this is a second YAML document; remove the --- line above it")
+	}
 	t := tidier{problems: ps}
-	if root := t.tidy(document.Content[0], 0); !t.overLimit {
+	if root := t.tidy(documents[0].Content[0], 0); !t.overLimit {
 		return root
 	}
 	return nil

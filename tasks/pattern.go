@@ -30,14 +30,15 @@ func Split(list string) []string {
 
 func splitOutsideBrackets(text string, separator byte) []string {
 	var parts []string
-	start := 0
+	start, closed := 0, true // after one bracket that is not closed, none is
 	for i := 0; i < len(text); i++ {
-		switch text[i] {
-		case '[':
-			if _, rest, closed := cutBracketed(text[i:]); closed {
+		switch {
+		case text[i] == '[' && closed:
+			var rest string
+			if _, rest, closed = cutBracketed(text[i:]); closed {
 				i = len(text) - len(rest) - 1
 			}
-		case separator:
+		case text[i] == separator:
 			parts, start = append(parts, text[start:i]), i+1
 		}
 	}
@@ -79,12 +80,21 @@ func parsePattern(text string) (pattern, error) {
 		p[len(p)-1] += piece
 		text = rest
 	}
+	if len(p) == 1 && p[0] == "" {
+		return nil, errors.New("a name is empty")
+	}
 	return p, nil
 }
+
+// maxTerm is room for four names of 128 characters, in any script.
+const maxTerm = 2048
 
 // parseTerm reads an entry of at most so many dotted parts. With one part, dots are plain text.
 func parseTerm(text string, maxParts int) (term, error) {
 	t := term{text: strings.TrimSpace(text)}
+	if len(text) > maxTerm {
+		return t, fmt.Errorf("an entry is longer than the limit of %d bytes", maxTerm)
+	}
 	var name string
 	name, t.exclude = strings.CutPrefix(t.text, "-")
 	parts := []string{name}

@@ -35,7 +35,10 @@ func ParseDatabases(entries []string, fallback string) (Databases, error) {
 			parsed.keyword = word
 		case strings.HasPrefix(word, "ag:"):
 			parsed.group = true
-			t.parts[0][0] = t.parts[0][0][len("ag:"):]
+			_, group, _ := strings.Cut(t.text, ":")
+			if parsed.parts[0], err = parsePattern(group); err != nil {
+				return d, fmt.Errorf("%q: %w", entry, err)
+			}
 		}
 		d.terms = append(d.terms, parsed)
 	}

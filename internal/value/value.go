@@ -19,6 +19,7 @@ type Duration time.Duration
 
 var (
 	durationPart  = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*([a-z]+)\s*`)
+	capitalM      = regexp.MustCompile(`^[^Hh]*\d\s*M([^A-Za-z]|$)`)
 	durationUnits = map[string]time.Duration{
 		"ms": time.Millisecond,
 		"s":  time.Second, "sec": time.Second, "second": time.Second,
@@ -33,11 +34,14 @@ const day = 24 * time.Hour
 // UnmarshalText reads a duration.
 func (d *Duration) UnmarshalText(text []byte) error {
 	rest := strings.ToLower(strings.TrimSpace(string(text)))
-	if strings.HasSuffix(string(text), "M") {
+	if capitalM.Match(text) {
 		return fmt.Errorf("%q could be minutes or months; write m for minutes, or days such as 30d", text)
 	}
-	var total float64
-	for rest != "0" {
+	if rest == "0" {
+		rest = "0s"
+	}
+	var milliseconds float64
+	for {
 		part := durationPart.FindStringSubmatch(rest)
 		var unit time.Duration
 		if part != nil {
@@ -49,15 +53,15 @@ func (d *Duration) UnmarshalText(text []byte) error {
 			return fmt.Errorf("%q is not a duration; write it with a unit, like 30s, 90m, 12h, 7d or 2w", text)
 		}
 		count, _ := strconv.ParseFloat(part[1], 64)
-		total += count * float64(unit)
+		milliseconds += count * float64(unit.Milliseconds())
 		if rest = rest[len(part[0]):]; rest == "" {
 			break
 		}
 	}
-	if total >= math.MaxInt64 {
+	if milliseconds > float64(time.Duration(math.MaxInt64).Milliseconds()) {
 		return fmt.Errorf("%q is too long a duration", text)
 	}
-	*d = Duration(total)
+	*d = Duration(math.Round(milliseconds)) * Duration(time.Millisecond)
 	return nil
 }
 
