@@ -73,7 +73,7 @@ func (s script) render(name string) string {
 }
 
 var (
-	goLine     = regexp.MustCompile(`^[ \t]*(?i:GO)(?:[ \t]+(\d+))?[ \t;]*(?:--[^\n]*|/\*[^\n]*?\*/[ \t]*)?\r?(?:\n|$)`)
+	goLine     = regexp.MustCompile(`^[ \t]*(?i:GO)(?:[ \t]+(\d+))?[ \t;]*(?:--[^\n]*|/\*[^*\n]*\*/[ \t]*)?\r?(?:\n|$)`)
 	sqlcmdLine = regexp.MustCompile(`^[ \t]*(?::[a-zA-Z]+|!!)`)
 )
 
