@@ -39,6 +39,8 @@ func (e Email) send(ctx context.Context, to string, event Event) error {
 	}
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
+	} else if message.HasSendError() {
+		err = message.SendError()
 	}
 	err = fmt.Errorf("mail server %s: %w", e.address(), err)
 	if smtpCode(err) >= 500 {
