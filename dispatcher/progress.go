@@ -89,27 +89,25 @@ type Update struct {
 	Events []history.Event `json:"events,omitempty"`
 }
 
-// Follow calls update a few times a second, and last when the run has ended,
-// unless ctx ends or update fails first.
+// Follow calls update at once, a few times a second, and last when the run has
+// ended, unless ctx ends or update fails first.
 func (r *Run) Follow(ctx context.Context, update func(Update) error) error {
 	const interval = 250 * time.Millisecond
-	for seen, ended := 0, false; !ended; {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-r.done:
-			ended = true
-		case <-time.After(interval):
-		}
+	for seen := 0; ; {
 		u := Update{Progress: r.Progress()}
 		r.d.mu.Lock()
 		seen = r.feed.since(seen, &u)
 		r.d.mu.Unlock()
-		if err := update(u); err != nil {
+		if err := update(u); err != nil || !u.Run.Ended.IsZero() {
 			return err
 		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-r.done:
+		case <-time.After(interval):
+		}
 	}
-	return nil
 }
 
 // feed keeps a run's latest steps and events for its followers.

@@ -143,7 +143,7 @@ func (r *Run) free(t *table, m resultMessage) {
 		return
 	case m.Outcome == history.Done:
 		outcome = pacing.Done
-	case m.Outcome == history.Waiting && m.Cancelled:
+	case m.Outcome == history.Waiting && m.Cancelled && rd.BlockedBy == 0:
 		outcome = pacing.Cancelled
 	case m.Outcome == history.Waiting:
 		outcome = pacing.Retry

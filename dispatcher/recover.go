@@ -142,8 +142,16 @@ func Orphans(log history.Log, which Selector) ([]history.Run, error) {
 	return slices.DeleteFunc(orphans, func(run history.Run) bool { return !which.Matches(run) }), err
 }
 
+// JobOf rebuilds the job of a past run. A dsn stands in for the one that it was given.
+func JobOf(run history.Run, dsn string, definitions []tasks.Definition) (config.Job, error) {
+	spec, err := tasks.Decode[config.Spec]([]byte(run.Spec))
+	if err != nil {
+		return config.Job{}, err
+	}
+	return spec.Job(dsn, definitions)
+}
+
 // Sweep ends the sessions that an orphan left, reporting on them while it waits.
-// The job is the orphan's own, rebuilt from its Spec.
 func (d *Dispatcher) Sweep(ctx context.Context, job config.Job, run history.Run, report func([]mssql.Lingering)) error {
 	if run.Token == "" {
 		return nil
@@ -170,7 +178,7 @@ func (d *Dispatcher) AbortOrphan(ctx context.Context, job config.Job, run histor
 		}
 		defer p.close()
 		p.facts.Name = run.Instance // enough to find that there is nothing to discard, without connecting
-		if discarded, err = p.abandon(ctx); err != nil {
+		if discarded, err = p.abandon(context.WithoutCancel(ctx)); err != nil {
 			return run, err
 		}
 	}

@@ -54,6 +54,7 @@ func (r *Run) supervise() {
 		case <-r.changed:
 		case <-time.After(wait):
 			r.noteHold(r.findHold())
+			r.d.broker.Wake() // a pause may have run out, or a step that others wait for may have overrun
 		}
 		if cause := r.reasonToStop(time.Now()); cause != nil {
 			r.stop(cause)
@@ -144,7 +145,7 @@ func (r *Run) knownHold() hold {
 	return hold{}
 }
 
-// noteHold records in history when a hold begins, and wakes the work when it ends.
+// noteHold records in history when a hold begins.
 func (r *Run) noteHold(now hold) {
 	r.d.mu.Lock()
 	was := r.hold
@@ -153,11 +154,7 @@ func (r *Run) noteHold(now hold) {
 	}
 	r.hold = now
 	r.d.mu.Unlock()
-	switch {
-	case now.kind == was.kind:
-	case now.kind == notHeld:
-		r.d.broker.Wake() // a pause may have run out
-	case now.kind != heldByGuard: // which has said so itself
+	if now.kind != was.kind && now.kind != notHeld && now.kind != heldByGuard { // a guard has said so itself
 		r.event(history.Held, now.reason)
 	}
 }

@@ -1,0 +1,70 @@
+package control
+
+import (
+	"github.com/maintd/maintd/broker"
+	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/dispatcher"
+)
+
+const (
+	leaseCall         endpoint[nothing, nothing]                     = "lease"
+	runCall           endpoint[RunRequest, Report]                   = "run"
+	retryCall         endpoint[retryRequest, Report]                 = "retry"
+	abortCall         endpoint[AbortRequest, Report]                 = "abort"
+	statusCall        endpoint[nothing, Status]                      = "status"
+	queuesCall        endpoint[nothing, []broker.QueueStatus]        = "queues"
+	switchCall        endpoint[switchRequest, nothing]               = "switch"
+	conversationsCall endpoint[broker.Filter, []broker.Status]       = "conversations"
+	conversationCall  endpoint[broker.ID, conversation]              = "conversation"
+	cleanupCall       endpoint[broker.ID, nothing]                   = "cleanup"
+	pauseCall         endpoint[dispatcher.Pause, nothing]            = "pause"
+	resumeCall        endpoint[dispatcher.Pause, []dispatcher.Pause] = "resume"
+	reloadCall        endpoint[nothing, nothing]                     = "reload"
+)
+
+// RunRequest asks for jobs to be run now.
+type RunRequest struct {
+	config.Request
+	IgnoreWindow bool `json:"ignore_window,omitempty"`
+}
+
+// AbortRequest asks for the runs that match to be aborted, live or left by a dead owner.
+type AbortRequest struct {
+	dispatcher.Selector
+	// DSN narrows the abort to that server, and logs in for a run whose owner died.
+	DSN        string `json:"dsn,omitempty"`
+	KeepPaused bool   `json:"keep_paused,omitempty"`
+}
+
+// Report is news of one run, or why one could not be started or aborted. A
+// run's last Update has its end time set.
+type Report struct {
+	Update  *dispatcher.Update `json:"update,omitempty"`
+	Problem string             `json:"problem,omitempty"`
+}
+
+// Status is what goes on in a state directory.
+type Status struct {
+	// Owner is the owner's process id, or 0 if there is none.
+	Owner  int                   `json:"owner_pid,omitempty"`
+	Daemon bool                  `json:"daemon"`
+	Runs   []dispatcher.Progress `json:"runs"`
+	Pauses []dispatcher.Pause    `json:"pauses"`
+}
+
+type retryRequest struct {
+	ID           broker.ID `json:"id"`
+	DSN          string    `json:"dsn,omitempty"`
+	IgnoreWindow bool      `json:"ignore_window,omitempty"`
+}
+
+type switchRequest struct {
+	Queue  string `json:"queue"`
+	Enable bool   `json:"enable"`
+}
+
+type conversation struct {
+	Found    bool             `json:"found"`
+	Status   broker.Status    `json:"status"`
+	Messages []broker.Message `json:"messages"`
+}

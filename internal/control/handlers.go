@@ -1,0 +1,193 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/maintd/maintd/broker"
+	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/internal/notify"
+)
+
+func (o *Owner) routes() *http.ServeMux {
+	mux := http.NewServeMux()
+	leaseCall.stream(mux, o.lease)
+	runCall.stream(mux, o.run)
+	retryCall.stream(mux, o.retry)
+	abortCall.stream(mux, o.abort)
+	statusCall.serve(mux, func(nothing) (Status, error) { return o.Status() })
+	queuesCall.serve(mux, func(nothing) ([]broker.QueueStatus, error) { return o.Broker.Queues() })
+	conversationsCall.serve(mux, o.Broker.Conversations)
+	conversationCall.serve(mux, func(id broker.ID) (conversation, error) {
+		status, messages, err := o.Broker.Conversation(id)
+		if errors.Is(err, broker.ErrNotFound) {
+			return conversation{}, nil
+		}
+		return conversation{true, status, messages}, err
+	})
+	switchCall.serve(mux, func(s switchRequest) (nothing, error) {
+		if s.Enable {
+			return nothing{}, o.Broker.Enable(s.Queue)
+		}
+		return nothing{}, o.Broker.Disable(s.Queue, "by `maintd queue disable`")
+	})
+	cleanupCall.serve(mux, func(id broker.ID) (nothing, error) { return nothing{}, o.Dispatcher.CleanupConversation(id) })
+	pauseCall.serve(mux, func(p dispatcher.Pause) (nothing, error) { return nothing{}, o.Dispatcher.Pause(p) })
+	resumeCall.serve(mux, func(p dispatcher.Pause) ([]dispatcher.Pause, error) { return o.Dispatcher.Resume(p.Job, p.Server) })
+	reloadCall.serve(mux, func(nothing) (nothing, error) {
+		if o.options.Reload == nil {
+			return nothing{}, ErrNoDaemon
+		}
+		return nothing{}, Usage(o.options.Reload())
+	})
+	return mux
+}
+
+// ErrNoDaemon answers what only a daemon can do.
+var ErrNoDaemon = errors.New("no daemon is running in this state directory; check --state, or start `maintd daemon`")
+
+// Status describes the owner's runs and the pauses in force.
+func (o *Owner) Status() (status Status, err error) {
+	status = Status{Owner: os.Getpid(), Daemon: o.options.Reload != nil, Runs: []dispatcher.Progress{}}
+	for _, run := range o.Dispatcher.Runs(dispatcher.Selector{}) {
+		status.Runs = append(status.Runs, run.Progress())
+	}
+	status.Pauses, err = dispatcher.Pauses(history.New(o.Store))
+	return status, err
+}
+
+func (o *Owner) run(ctx context.Context, req RunRequest, emit func(Report) error) error {
+	jobs, err := req.Jobs(o.options.Tasks)
+	if err != nil {
+		return Usage(err)
+	}
+	requests := make([]dispatcher.Request, len(jobs))
+	for i, job := range jobs {
+		requests[i] = dispatcher.Request{Job: job, Trigger: dispatcher.Manual, IgnoreWindow: req.IgnoreWindow}
+	}
+	return o.host(ctx, requests, emit)
+}
+
+// host starts runs and follows them. If one is outside its window, none starts.
+func (o *Owner) host(ctx context.Context, requests []dispatcher.Request, emit func(Report) error) error {
+	for _, req := range requests {
+		if err := dispatcher.CheckWindow(req.Job, time.Now()); err != nil && !req.IgnoreWindow {
+			return Usage(err)
+		}
+	}
+	var followers sync.WaitGroup
+	defer followers.Wait()
+	for _, req := range requests {
+		if run, err := o.Dispatcher.Start(req); err != nil {
+			_ = emit(Report{Problem: err.Error()})
+		} else {
+			followers.Go(func() { relay(ctx, run, emit) })
+		}
+	}
+	return nil
+}
+
+// relay reports on a run until it ends. The run goes on if its caller leaves.
+func relay(ctx context.Context, run *dispatcher.Run, emit func(Report) error) {
+	_ = run.Follow(ctx, func(u dispatcher.Update) error { return emit(Report{Update: &u}) })
+}
+
+func (o *Owner) retry(ctx context.Context, req retryRequest, emit func(Report) error) error {
+	status, _, err := o.Broker.Conversation(req.ID)
+	if err != nil {
+		return Usage(err)
+	}
+	if status.Tag == notify.Tag {
+		return o.Broker.Write(func(tx *broker.Tx) error { return tx.Resume(req.ID, notify.Tag) })
+	}
+	q, err := dispatcher.FindQuarantine(history.New(o.Store), status)
+	if err != nil {
+		return Usage(err)
+	}
+	job, err := dispatcher.JobOf(q.Run, req.DSN, o.options.Tasks)
+	if err != nil {
+		return Usage(err)
+	}
+	return o.host(ctx, []dispatcher.Request{{Job: job, Trigger: dispatcher.Retry, Only: q.Object, IgnoreWindow: req.IgnoreWindow}}, emit)
+}
+
+func (o *Owner) abort(ctx context.Context, req AbortRequest, emit func(Report) error) error {
+	var work sync.WaitGroup
+	defer work.Wait()
+	var seen []int64
+	abortAll := func(which dispatcher.Selector) error {
+		for _, run := range o.Dispatcher.Runs(which) {
+			if run.Abort(req.KeepPaused); !slices.Contains(seen, run.ID()) {
+				seen = append(seen, run.ID())
+				work.Go(func() { relay(ctx, run, emit) })
+			}
+		}
+		orphans, err := dispatcher.Orphans(history.New(o.Store), which)
+		for _, run := range orphans {
+			if !slices.Contains(seen, run.ID) {
+				seen = append(seen, run.ID)
+				work.Go(func() { o.abortOrphan(run, req, emit) })
+			}
+		}
+		return err
+	}
+	if req.DSN == "" {
+		return abortAll(req.Selector)
+	}
+
+	// Runs at that address stop at once. Only the server can say which others are on it.
+	server, err := config.ServerAt(req.DSN)
+	if err != nil {
+		return Usage(err)
+	}
+	req.Server = server.Name
+	if err := abortAll(req.Selector); err != nil {
+		return err
+	}
+	if req.Server, err = instanceName(ctx, server); err == nil {
+		return abortAll(req.Selector)
+	}
+	if len(seen) > 0 {
+		return nil
+	}
+	return err
+}
+
+func instanceName(ctx context.Context, server config.Server) (string, error) {
+	dsn, err := server.Connect()
+	if err != nil {
+		return "", err
+	}
+	pool := mssql.NewPool(dsn, nil)
+	defer pool.Close()
+	facts, err := pool.Server(ctx)
+	return facts.Name, err
+}
+
+func (o *Owner) abortOrphan(run history.Run, req AbortRequest, emit func(Report) error) {
+	job, err := dispatcher.JobOf(run, req.DSN, o.options.Tasks)
+	if err == nil {
+		// The caller is waiting: a server that cannot be reached is reported, not waited for.
+		once, cancel := context.WithCancel(context.Background())
+		cancel()
+		stopping := run
+		stopping.Ended = time.Time{}
+		run, err = o.Dispatcher.AbortOrphan(once, job, run, req.KeepPaused, func(left []mssql.Lingering) {
+			_ = emit(Report{Update: &dispatcher.Update{Progress: dispatcher.Progress{Run: stopping, Stopping: true, Lingering: left}}})
+		})
+	}
+	if err != nil {
+		_ = emit(Report{Problem: fmt.Sprintf("run %d of %s may have left a session on %s: %v; give --dsn with a login that can reach it", run.ID, run.Job, run.Server, err)})
+		return
+	}
+	_ = emit(Report{Update: &dispatcher.Update{Progress: dispatcher.Progress{Run: run}}})
+}

@@ -1,0 +1,177 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/maintd/maintd/broker"
+	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/tasks"
+)
+
+// Options say how to own a state directory.
+type Options struct {
+	Dir   string
+	Tasks []tasks.Definition
+	Log   zerolog.Logger
+	// Notify are the config's receivers, if there is a config.
+	Notify map[string]notify.Target
+	// History is how long runs are kept. They are pruned when the owner
+	// retires, unless it is 0; a daemon sees to that itself.
+	History time.Duration
+	// Reload is set by the daemon, and answers `maintd reload`.
+	Reload func() error
+}
+
+// Owner holds a state directory, and hosts every run in it.
+type Owner struct {
+	Store      *state.Store
+	Broker     *broker.Broker
+	Notifier   *notify.Notifier
+	Dispatcher *dispatcher.Dispatcher
+
+	options Options
+	server  *http.Server
+	serving sync.WaitGroup
+	leaving chan struct{} // closed when it takes no more callers
+
+	mu       sync.Mutex
+	released *sync.Cond
+	leases   int
+	retired  bool
+}
+
+// longestSocketPath is the limit of macOS, the strictest.
+const longestSocketPath = 103
+
+func socketPath(dir string) (string, error) {
+	path, err := filepath.Abs(filepath.Join(dir, "maintd.sock"))
+	if err == nil && len(path) > longestSocketPath {
+		err = Usage(fmt.Errorf("the state directory's path is too long: its socket %s has %d bytes, and may have %d; choose a shorter one with --state, or a symbolic link to it",
+			path, len(path), longestSocketPath))
+	}
+	return path, err
+}
+
+// Own takes the state directory, or returns a *state.LockedError.
+func Own(options Options) (*Owner, error) {
+	path, err := socketPath(options.Dir)
+	if err != nil {
+		return nil, err
+	}
+	o := &Owner{options: options, leaving: make(chan struct{})}
+	o.released = sync.NewCond(&o.mu)
+	if o.Store, err = state.Open(options.Dir); err != nil {
+		return nil, err
+	}
+	if err := o.start(path); err != nil {
+		if o.Broker != nil {
+			o.Broker.Close()
+		}
+		o.Store.Close()
+		return nil, err
+	}
+	return o, nil
+}
+
+func (o *Owner) start(path string) (err error) {
+	if o.Broker, err = broker.Open(o.Store); err != nil {
+		return err
+	}
+	if o.Notifier, err = notify.Start(o.Broker, o.options.Notify, o.options.Log); err != nil {
+		return err
+	}
+	if o.Dispatcher, err = dispatcher.Open(o.Store, o.Broker, dispatcher.Options{Log: o.options.Log, Notifier: o.Notifier}); err != nil {
+		return err
+	}
+	os.Remove(path) // a dead owner's
+	listener, err := net.Listen("unix", path)
+	if err != nil {
+		return fmt.Errorf("cannot open the control socket: %w; the state directory must be on a local file system", err)
+	}
+	if err := os.Chmod(path, 0o600); err != nil {
+		listener.Close()
+		return err
+	}
+	o.server = &http.Server{Handler: o.routes(), ReadHeaderTimeout: time.Minute}
+	o.serving.Go(func() { _ = o.server.Serve(listener) })
+	return nil
+}
+
+// lease keeps the owner from retiring for as long as its caller stays.
+func (o *Owner) lease(ctx context.Context, _ nothing, emit func(nothing) error) error {
+	o.mu.Lock()
+	if o.retired {
+		o.mu.Unlock()
+		return ErrOwnerGone
+	}
+	o.leases++
+	o.mu.Unlock()
+	defer func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.leases--
+		o.released.Broadcast()
+	}()
+	err := emit(nothing{})
+	select {
+	case <-ctx.Done():
+	case <-o.leaving:
+	}
+	return err
+}
+
+// retire waits until no caller and no run is left, and closes the owner.
+// waiting is called if it is runs that keep it.
+func (o *Owner) retire(waiting func()) error {
+	waiting = sync.OnceFunc(waiting)
+	for {
+		for _, run := range o.Dispatcher.Runs(dispatcher.Selector{}) {
+			waiting()
+			run.Wait()
+		}
+		o.mu.Lock()
+		for o.leases > 0 && len(o.Dispatcher.Runs(dispatcher.Selector{})) == 0 {
+			o.released.Wait()
+		}
+		o.retired = len(o.Dispatcher.Runs(dispatcher.Selector{})) == 0
+		o.mu.Unlock()
+		if o.retired {
+			break
+		}
+	}
+	var err error
+	if o.options.History > 0 {
+		err = o.Dispatcher.Prune(context.Background(), o.options.History)
+	}
+	if closing := o.Close(); closing != nil {
+		return closing
+	}
+	return err
+}
+
+// Close stops the runs, lets their followers and the receivers of notifications
+// hear of it, and gives the directory up. The error is the store's, if it failed.
+func (o *Owner) Close() error {
+	o.Dispatcher.Close()
+	close(o.leaving)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	if o.server.Shutdown(ctx) != nil {
+		o.server.Close()
+	}
+	o.serving.Wait()
+	o.Notifier.Drain(context.Background())
+	return errors.Join(o.Broker.Close(), o.Store.Close())
+}
