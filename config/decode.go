@@ -48,6 +48,8 @@ func (ps *problems) decodeValue(at place, v reflect.Value, tag reflect.StructTag
 		ps.replay(at, v.Addr().Interface().(replayer))
 	case readsYAML(t):
 		ps.decodeItself(at, v)
+	case scalar && t.Kind() == reflect.String && cutByComment(at.node):
+		ps.add(at, "all from the # on is read as a comment; put the text in single quotes, or a space after the #")
 	case scalar && (readsText(t) || t.Kind() != reflect.Slice && !hasKeys(t)):
 		if err := decodeText(at.node.Value, v, tag); err != nil {
 			ps.add(at, "%s", hideValue(err, at.node.Value))
@@ -63,6 +65,11 @@ func (ps *problems) decodeValue(at place, v reflect.Value, tag reflect.StructTag
 	case t != reflect.TypeFor[options]():
 		ps.decodeStruct(at, v)
 	}
+}
+
+// cutByComment spots unquoted text such as DROP TABLE #work.
+func cutByComment(node *yaml.Node) bool {
+	return node.Style == 0 && strings.Contains(node.Value, " ") && len(node.LineComment) > 1 && node.LineComment[1] != ' '
 }
 
 // expandFlag reads a --set value as YAML if it starts like a mapping or a list of them.

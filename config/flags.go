@@ -56,6 +56,7 @@ func (f flags) applyTo(d *draft) {
 func (r Request) load(definitions []tasks.Definition) (*Config, []string, error) {
 	l, names := newLoader(r.Source, definitions), r.Names
 	l.readFlags(names, r.AdHoc)
+	l.handed = r.Passwords
 	if r.Source.Path != "" {
 		l.load()
 	}
@@ -96,9 +97,9 @@ func (l *loader) loadAdHoc(a AdHoc, servers []Server) string {
 		recipe: recipe{definition: definition, dir: a.Dir, home: setFlag},
 	}
 	l.flags.applyTo(&d)
-	job := l.resolve(d)[0]
+	job, peers := l.resolve(d)[0], peersOf(servers)
 	for _, server := range servers {
-		l.addJob(job, server, servers)
+		l.addJob(job, server, peers[server.Name])
 	}
 	return d.name
 }

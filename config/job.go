@@ -16,7 +16,7 @@ type Job struct {
 	// databases. Such a job is several Jobs, with no database in common.
 	Part   string
 	Server Server
-	// Peers are the job's other servers.
+	// Peers are the job's other enabled servers. The slice is shared: do not change it.
 	Peers    []Server
 	TaskName string
 	// Task has the job's own options. TaskFor has each database's.

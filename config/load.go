@@ -37,6 +37,8 @@ type loader struct {
 	config   *Config
 	// flags override the options and databases of the jobs that they name.
 	flags flags
+	// handed are the passwords that another process has read.
+	handed map[string]Password
 }
 
 func newLoader(source Source, definitions []tasks.Definition) *loader {

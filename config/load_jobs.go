@@ -77,7 +77,7 @@ func (l *loader) loadJob(name string, at place) {
 	}
 	servers := l.jobServers(at.at("server"), entry.Server)
 	overrides := l.overridesByServer(at.at("overrides"), entry.Overrides, servers)
-	peers := slices.DeleteFunc(slices.Clone(servers), func(s Server) bool { return !s.Enabled })
+	peers := peersOf(servers)
 	resolved := map[string][]Job{} // most servers have the same overrides
 	for _, server := range servers {
 		key := fmt.Sprint(overrides[server.Name])
@@ -86,7 +86,7 @@ func (l *loader) loadJob(name string, at place) {
 		}
 		for _, job := range resolved[key] {
 			job.After = entry.After
-			l.addJob(job, server, peers)
+			l.addJob(job, server, peers[server.Name])
 		}
 	}
 	if len(servers) == 0 {
@@ -108,11 +108,24 @@ func (l *loader) explainStrayOptions(job place, definition tasks.Definition) {
 
 // addJob puts a job on one of its servers.
 func (l *loader) addJob(job Job, server Server, peers []Server) {
-	job.Server = server
-	job.Peers = slices.DeleteFunc(slices.Clone(peers), func(s Server) bool { return s.Name == server.Name })
+	job.Server, job.Peers = server, peers
 	job.Enabled, job.excluded = job.Enabled && server.Enabled, job.excluded || !server.Enabled
 	job.Spec = Spec{Path: l.file, Name: job.Name, Part: job.Part, Server: server.Name}
 	l.config.Jobs = append(l.config.Jobs, job)
+}
+
+// peersOf lists for each server the others that are enabled. The lists are views
+// of one ring, so that memory does not grow with the square of the fleet.
+func peersOf(servers []Server) map[string][]Server {
+	enabled := slices.DeleteFunc(slices.Clone(servers), func(s Server) bool { return !s.Enabled })
+	ring, peers := slices.Concat(enabled, enabled), map[string][]Server{}
+	for _, server := range servers {
+		peers[server.Name] = slices.Clip(enabled)
+	}
+	for i, server := range enabled {
+		peers[server.Name] = slices.Clip(ring[i+1 : i+len(enabled)])
+	}
+	return peers
 }
 
 func (l *loader) jobServers(at place, names []string) []Server {
@@ -200,48 +213,4 @@ func (l *loader) databases(at place, entries []string, fallback string) tasks.Da
 	}
 	databases, _ := tasks.ParseDatabases(entries, fallback)
 	return databases
-}
-
-// checkChains refuses an `after` that could never start its job.
-func (l *loader) checkChains() {
-	servers := map[string][]string{}
-	for _, job := range l.config.Jobs {
-		servers[job.Name] = append(servers[job.Name], job.Server.Name)
-	}
-	for name, at := range l.root.at("jobs").entries() {
-		for i, after := range l.settings.Jobs[name].After {
-			at := at.at("after").item(i)
-			if !l.checkJobName(at, after.Job) {
-				continue
-			}
-			if cycle := l.chainTo(name, after.Job, map[string]bool{}); cycle != nil {
-				l.add(at, "the jobs wait for each other: %s after %s", name, strings.Join(cycle, " after "))
-			}
-			apart := slices.DeleteFunc(slices.Clone(servers[name]), func(s string) bool { return slices.Contains(servers[after.Job], s) })
-			switch {
-			case len(apart) == 0 || len(servers[after.Job]) == 0:
-			case len(apart) == len(servers[name]):
-				l.add(at, "jobs follow each other on the same server, and %s runs on none of this job's", after.Job)
-			default:
-				l.warnings.add(at, "%s does not run on %s, so it does not start this job there", after.Job, apart[0])
-			}
-		}
-	}
-}
-
-// chainTo returns the jobs that lead by `after` from one job to another, or nil.
-func (l *loader) chainTo(goal, from string, seen map[string]bool) []string {
-	if from == goal {
-		return []string{goal}
-	}
-	if seen[from] {
-		return nil
-	}
-	seen[from] = true
-	for _, after := range l.settings.Jobs[from].After {
-		if rest := l.chainTo(goal, after.Job, seen); rest != nil {
-			return append([]string{from}, rest...)
-		}
-	}
-	return nil
 }

@@ -51,7 +51,7 @@ func (l *loader) loadServers() {
 			l.warnings.add(homes[name], "has the same DSN as server %s, so its jobs run twice there; a shared DSN needs {host}", twin)
 		}
 		dsns[server.DSN.String()] = name
-		l.config.Servers = append(l.config.Servers, server)
+		l.config.Servers = append(l.config.Servers, server.withPassword(l.handed))
 	}
 }
 

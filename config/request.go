@@ -4,12 +4,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
 	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
 )
@@ -178,76 +176,7 @@ func (r Request) apply(j *Job) {
 	if r.AdHoc.TimeLimit > 0 {
 		j.TimeLimit = time.Duration(r.AdHoc.TimeLimit)
 	}
-	j.Server, j.Peers = r.withPassword(j.Server), slices.Clone(j.Peers)
-	for i, peer := range j.Peers {
-		j.Peers[i] = r.withPassword(peer)
-	}
-}
-
-func (r Request) withPassword(s Server) Server {
-	if password, handed := r.Passwords[s.Name]; handed {
-		s.password.handed = &password
-	}
-	return s
-}
-
-// redirect points jobs at a DSN. Each keeps the settings of the server that the
-// DSN replaces, but not its password, which was not meant for another host.
-func redirect(jobs []Job, text string) ([]Job, error) {
-	dsn, err := mssql.ParseDSN(text)
-	if err != nil {
-		return nil, fmt.Errorf("--dsn: %w", err)
-	}
-	var redirected []Job
-	for _, j := range jobs {
-		servers := replaceable(jobs, j.Name, dsn)
-		switch {
-		case len(servers) > 1:
-			return nil, fmt.Errorf("job %s has several servers; say with --server which one --dsn stands for", j.Name)
-		case j.Server.Name != servers[0]:
-			continue
-		case !j.Server.at(dsn):
-			j.Server.Name, j.Server.Limits, j.Peers, j.Heartbeat = dsn.Address(), nil, nil, nil
-		}
-		j.Server.DSN, j.Server.password, j.Spec.DSN = dsn, commandLinePassword(dsn), dsn.String()
-		redirected = append(redirected, j)
-	}
-	return redirected, nil
-}
-
-// replaceable names the servers of a job that have a DSN's address, or else all of them.
-func replaceable(jobs []Job, name string, dsn mssql.DSN) []string {
-	var all, same []string
-	for _, j := range jobs {
-		if j.Name != name || j.Part != "" {
-			continue
-		}
-		if all = append(all, j.Server.Name); j.Server.at(dsn) {
-			same = append(same, j.Server.Name)
-		}
-	}
-	if same != nil {
-		return same
-	}
-	return all
-}
-
-// ServerAt is the server that --dsn names, with the default limits.
-func ServerAt(text string) (Server, error) {
-	dsn, err := mssql.ParseDSN(text)
-	if err != nil {
-		return Server{}, fmt.Errorf("--dsn: %w", err)
-	}
-	server := defaultServer.server(dsn.Address())
-	server.DSN, server.password = dsn, commandLinePassword(dsn)
-	return server, nil
-}
-
-func commandLinePassword(dsn mssql.DSN) Secret {
-	if dsn.HasPassword() || dsn.User() == "" || os.Getenv(PasswordVariable) == "" {
-		return Secret{}
-	}
-	return Secret{Env: PasswordVariable}
+	j.Server = j.Server.withPassword(r.Passwords)
 }
 
 // digest is the same for the same databases and options, in whatever order.

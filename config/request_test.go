@@ -110,7 +110,9 @@ func TestRequestCarriesTheCallersPasswords(t *testing.T) {
 		contains(t, connected.Reveal(), "password={callers}")
 	}
 	peers := jobsOf(t, requests[0])[0].Peers
-	_, err := peers[len(peers)-1].Connect()
+	connected, _ := peers[0].Connect()
+	contains(t, connected.Reveal(), "password={callers}")
+	_, err := peers[1].Connect()
 	contains(t, err, "the password for server us1")
 }
 

@@ -56,6 +56,13 @@ func (s Server) Connect() (mssql.DSN, error) {
 	return s.DSN.WithPassword(password), nil
 }
 
+func (s Server) withPassword(handed map[string]Password) Server {
+	if password, ok := handed[s.Name]; ok {
+		s.password.handed = &password
+	}
+	return s
+}
+
 // Secret says where a password or token is kept. The zero value is no secret.
 type Secret struct {
 	Env, File string

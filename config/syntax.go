@@ -20,12 +20,18 @@ var syntaxAdvice = []struct {
 	advice string
 }{
 	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
-	{regexp.MustCompile(`^ *\x{a0}`), "the line is indented with no-break spaces, as text copied from a web page can be; retype them"},
+	{regexp.MustCompile("^```"), "remove the ``` lines that were copied with the text"},
 	{regexp.MustCompile(`"[^"]*\\`), backslashAdvice},
 	{regexp.MustCompile("(^|[:-] +|[,[] *)[*@%`]"), "put a value that starts with * @ % or ` in quotes"},
 	{regexp.MustCompile(`\]\.`), "put a name with brackets in quotes, like '[dbo].[Order Lines]'"},
 	{regexp.MustCompile(`^[^{]*: .*: `), "put a value that holds a colon and a space in quotes"},
 }
+
+var (
+	noBreakSpace = regexp.MustCompile(`(^ *|:)\x{a0}`)
+	unclosed     = regexp.MustCompile(`flow|quoted|simple key`)
+	curlyQuote   = regexp.MustCompile(`^[‘“„]`)
+)
 
 // readYAML parses a document into a tree without aliases or merge keys. It
 // returns nil if the text is not well-formed.
@@ -70,20 +76,26 @@ func explainSyntax(text []byte, bad *yaml.LoadError, ps *problems) {
 	case strings.Contains(message, "anchor"): // the parser quotes the name, which may be a password
 		message = "an alias names no anchor before it"
 	}
-	advice := "check the indentation, and that each quote and bracket is closed"
-search:
+	line, advice := advise(lines, bad)
+	ps.add(place{line: line}, "this is not valid YAML (%s); %s", message, advice)
+}
+
+// advise finds the line at fault, which may be before the one where the parser gave up.
+func advise(lines [][]byte, bad *yaml.LoadError) (line int, advice string) {
 	for _, line := range []int{bad.Mark.Line, bad.ContextMark.Line} {
 		for _, known := range syntaxAdvice {
 			if line > 0 && line <= len(lines) && known.line.Match(lines[line-1]) {
-				at.line, advice = line, known.advice
-				break search
+				return line, known.advice
 			}
 		}
 	}
-	if opened := bad.ContextMark.Line; opened > 0 && (strings.Contains(bad.ContextMsg, "flow") || strings.Contains(bad.ContextMsg, "quoted") || strings.Contains(bad.ContextMsg, "simple key")) && !strings.Contains(advice, "quotes") {
-		at.line = opened
+	if i := slices.IndexFunc(lines, noBreakSpace.Match); i >= 0 && i < bad.Mark.Line {
+		return i + 1, "the line holds a no-break space, as text copied from a web page can; retype its spaces"
 	}
-	ps.add(at, "this is not valid YAML (%s); %s", message, advice)
+	if line = bad.Mark.Line; unclosed.MatchString(bad.ContextMsg) {
+		line = bad.ContextMark.Line
+	}
+	return max(line, 1), "check the indentation, and that each quote and bracket is closed"
 }
 
 // tidier expands aliases and merge keys within the limits, and reports what
@@ -110,6 +122,8 @@ func (t *tidier) tidy(node *yaml.Node, depth int) *yaml.Node {
 		t.overLimit = true
 	case node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str":
 		t.add(at, "put a value that starts with ! in quotes; to exclude a name, start it with a minus")
+	case node.Style == 0 && curlyQuote.MatchString(node.Value):
+		t.add(at, "these are typographic quotes, which would become part of the text; retype them as ' or \"")
 	case node.Style&yaml.DoubleQuotedStyle != 0 && escapedByMistake(node.Value):
 		t.add(at, "%s; for several lines, use a | block", backslashAdvice)
 	}
