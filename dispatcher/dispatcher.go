@@ -3,6 +3,7 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -191,8 +192,21 @@ func (s Selector) Matches(r history.Run) bool {
 		(s.Server == "" || s.Server == r.Server || s.Server == r.Instance)
 }
 
-// Prune deletes the history that is older than keep.
+// Prune deletes the history that is older than keep. A command without a config
+// passes 0, for what the last config said or else the default.
 func (d *Dispatcher) Prune(ctx context.Context, keep time.Duration) error {
+	const kind = "history-kept"
+	facts, err := d.history.Recall("", "", kind)
+	stored := config.DefaultHistory
+	if len(facts) > 0 {
+		stored, err = tasks.Decode[time.Duration](facts[0].Value)
+	}
+	if keep = cmp.Or(keep, stored); err == nil && keep != stored {
+		err = d.history.Record(tasks.Fact{Kind: kind, Value: tasks.Encode(keep)})
+	}
+	if err != nil {
+		return err
+	}
 	return d.history.Prune(ctx, time.Now().Add(-keep))
 }
 

@@ -27,8 +27,8 @@ type Options struct {
 	Log   zerolog.Logger
 	// Notify are the config's receivers, if there is a config.
 	Notify map[string]notify.Target
-	// History is how long runs are kept. They are pruned when the owner
-	// retires, unless it is 0; a daemon sees to that itself.
+	// History is how long runs are kept, or 0 without a config. They are pruned
+	// when the owner retires; a daemon sees to that itself.
 	History time.Duration
 	// Reload is set by the daemon, and answers `maintd reload`.
 	Reload func() error
@@ -151,10 +151,7 @@ func (o *Owner) retire(waiting func()) error {
 			break
 		}
 	}
-	var err error
-	if o.options.History > 0 {
-		err = o.Dispatcher.Prune(context.Background(), o.options.History)
-	}
+	err := o.Dispatcher.Prune(context.Background(), o.options.History)
 	if closing := o.Close(); closing != nil {
 		return closing
 	}
