@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"go.yaml.in/yaml/v4"
-
 	"github.com/maintd/maintd/internal/mssql"
 	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
@@ -121,18 +119,18 @@ type Override[S any] struct {
 	Tables   value.List `yaml:"tables" help:"The tables that these options apply to."`
 	Settings S          `yaml:",inline"`
 
-	// node is kept because the job's own settings may come later in the file.
-	node   *yaml.Node
+	// decode is kept because the job's own settings may come later in the file.
+	decode func(any) error
 	tables tasks.Objects
 }
 
 // plainOverride is an Override without its UnmarshalYAML.
 type plainOverride[S any] Override[S]
 
-// UnmarshalYAML reads an override, and refuses unknown options.
-func (o *Override[S]) UnmarshalYAML(node *yaml.Node) error {
-	o.node = node
-	return node.Load((*plainOverride[S])(o), yaml.WithKnownFields())
+// UnmarshalYAML reads an override.
+func (o *Override[S]) UnmarshalYAML(decode func(any) error) error {
+	o.decode = decode
+	return decode((*plainOverride[S])(o))
 }
 
 // CheckOverrides lays each override over the job's settings, and validates the outcome.
@@ -150,7 +148,7 @@ func CheckOverrides[S any](p Problems, overrides []Override[S], job S, check fun
 			continue
 		}
 		o.Settings = job
-		if err := o.UnmarshalYAML(o.node); err != nil {
+		if err := o.UnmarshalYAML(o.decode); err != nil {
 			p.Addf("tables", "%v", err)
 		}
 		check(&o.Settings, p)
