@@ -60,7 +60,7 @@ func (w *Window) NextOpen(t time.Time) time.Time {
 // NextSpan returns the span that holds t, or else the first one after it.
 func (w *Window) NextSpan(t time.Time) (Span, bool) {
 	today := dayOf(t.In(w.Zone))
-	if w.Longest() == 0 {
+	if _, endless := w.longest(); endless {
 		for d := today; d < today+horizon; d++ {
 			if !w.blackout(d) {
 				return w.betweenBlackouts(d), true
@@ -79,14 +79,17 @@ func (w *Window) NextSpan(t time.Time) (Span, bool) {
 // Longest is the length of the longest span in an ordinary week, or 0 for a
 // window that is open round the clock.
 func (w *Window) Longest() time.Duration {
-	var longest time.Duration
+	if longest, endless := w.longest(); !endless {
+		return longest
+	}
+	return 0
+}
+
+func (w *Window) longest() (longest time.Duration, endless bool) {
 	for span := range (&Window{Zone: time.UTC, Hours: w.Hours}).spans(0, 2*week) {
 		longest = max(longest, span.Close.Sub(span.Open))
 	}
-	if longest > time.Duration(week)*24*time.Hour {
-		return 0
-	}
-	return longest
+	return longest, longest > time.Duration(week)*24*time.Hour
 }
 
 func (w *Window) blackout(d day) bool {

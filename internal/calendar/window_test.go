@@ -46,6 +46,7 @@ var spanTests = []struct{ window, at, want, longest string }{
 	{"daily 0:00 24:00", "2027-01-02 12:00", "open never to never", "0s"},
 	{"sun 02:00 03:00", "2027-03-28 00:00", "next Sun 04 02:00 to Sun 04 03:00", "1h0m0s"},
 	{"sun 02:30 04:00", "2027-03-28 00:00", "next Sun 28 03:00 to Sun 28 04:00", "1h30m0s"},
+	{"12-24", "2027-01-01 00:00", "next never to never", "0s"},
 	{"sun 1:00 2:00;01-01..12-31", "2027-01-01 00:00", "next never to never", "1h0m0s"},
 }
 
