@@ -219,6 +219,12 @@ jobs:
 	}
 }
 
+func TestTableOverridesStartFromTheJobsOptions(t *testing.T) {
+	c := parse(t, oneServer+"jobs: {j: {task: update-stats, options: {overrides: {tables: t, maxdop: 010}, scope: index}}}")
+	contains(t, string(tasks.Encode(c.Jobs[0].Task)), `"Settings":{"Scope":"index"`)
+	contains(t, string(tasks.Encode(c.Jobs[0].Task)), `"MaxDOP":10`)
+}
+
 func TestDaemonSettings(t *testing.T) {
 	for listen, want := range map[string]string{"9750": "127.0.0.1:9750", "'[::1]:80'": "[::1]:80", "localhost:0": "localhost:0", "off": "", ":80\ntoken_env: T": ":80"} {
 		equal(t, listen, parse(t, "listen: "+listen).Listen, want)

@@ -46,8 +46,6 @@ func (ps *problems) decodeValue(at place, v reflect.Value, tag reflect.StructTag
 		v.Set(fresh)
 	case reflect.PointerTo(t).Implements(reflect.TypeFor[replayer]()):
 		ps.replay(at, v.Addr().Interface().(replayer))
-	case readsYAML(t):
-		ps.decodeItself(at, v)
 	case scalar && t.Kind() == reflect.String && cutByComment(at.node):
 		ps.add(at, "all from the # on is read as a comment; put the text in single quotes, or a space after the #")
 	case scalar && (readsText(t) || t.Kind() != reflect.Slice && !hasKeys(t)):
@@ -110,18 +108,6 @@ func (ps *problems) replay(at place, r replayer) {
 		return nil
 	})
 	ps.addOptionErrors(at, layers{at}, err)
-}
-
-// decodeItself checks a struct's keys before the struct gets to read them, for the better errors.
-func (ps *problems) decodeItself(at place, v reflect.Value) {
-	if hasKeys(v.Type()) && at.is(yaml.MappingNode) {
-		if ps.decodeStruct(at, reflect.New(v.Type()).Elem()); ps.hasWithin(at) {
-			return
-		}
-	}
-	if err := v.Addr().Interface().(yaml.Unmarshaler).UnmarshalYAML(at.node); err != nil {
-		ps.add(at, "%v", err)
-	}
 }
 
 func (ps *problems) decodeList(at place, v reflect.Value, tag reflect.StructTag) {

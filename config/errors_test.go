@@ -35,7 +35,7 @@ jobs:
         - algorithm: aes
         - algorithm: rot13
   noon:
-    task: cpoy
+    task: kopy
     priority: 11
     after: stat
 `), `f:1: histroy: unknown key; did you mean "history"?
@@ -47,7 +47,7 @@ f:15: jobs.stats.options.sample: is bad
 f:16: jobs.stats.options.verfy: unknown key; did you mean "verify"?
 f:17: jobs.stats.options.encryption.certificate: is needed
 f:21: jobs.stats.options.mirrors.1.algorithm: is weak
-f:23: jobs.noon.task: there is no task "cpoy"; did you mean "copy"?
+f:23: jobs.noon.task: there is no task "kopy"; did you mean "copy"?
 f:24: jobs.noon.priority: 11 is too large; the most is 10
 f:25: jobs.noon.after: there is no job "stat"; did you mean "stats"?`)
 }
@@ -125,7 +125,7 @@ func TestEachMistakeGetsOneMessage(t *testing.T) {
 		aJob + "overrides: {server: prod, options: {x: 1}}":      "jobs.j.overrides.options.x: unknown key",
 		aJob + "overrides: {databases: a, options: {type: log}}": "another kind of work",
 
-		oneServer + "jobs: {j: {task: update-stats, options: {sampel: full}}}": `jobs.j.options.sampel: unknown key; did you mean "sample"?`,
+		oneServer + "jobs: {j: {task: update-stats, options: {overrides: [{tables: a, sampel: full}]}}}": `jobs.j.options.overrides.0.sampel: unknown key; did you mean "sample"?`,
 	} {
 		if got := refusal(t, text); !strings.Contains(got, want) || strings.Contains(got, "\n") {
 			t.Errorf("%s\ngot:  %s\nwant: %s", text, got, want)

@@ -5,10 +5,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-
-	"go.yaml.in/yaml/v4"
-
-	"github.com/maintd/maintd/internal/value"
 )
 
 // field is one key of a struct that is decoded. Beside yaml and help, its tags are:
@@ -55,12 +51,6 @@ func keysOf(t reflect.Type) (keys []string) {
 // readsText reports whether a type reads itself from one text.
 func readsText(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
-}
-
-// readsYAML reports whether a type reads itself from a node. A value.List is
-// decoded like any other list instead, for errors with lines.
-func readsYAML(t reflect.Type) bool {
-	return t != reflect.TypeFor[value.List]() && reflect.PointerTo(t).Implements(reflect.TypeFor[yaml.Unmarshaler]())
 }
 
 // hasKeys reports whether a type is written as a mapping, or a list of them.
