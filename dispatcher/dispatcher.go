@@ -180,15 +180,16 @@ func (d *Dispatcher) Runs(which Selector) []*Run {
 
 // Selector picks runs. Fields that are zero match all.
 type Selector struct {
-	Run int64  `json:"run,omitempty"`
-	Job string `json:"job,omitempty"`
+	Run  int64  `json:"run,omitempty"`
+	Job  string `json:"job,omitempty"`
+	Task string `json:"task,omitempty"`
 	// Server is a configured name, an address or an @@SERVERNAME.
 	Server string `json:"server,omitempty"`
 }
 
 // Matches reports whether the selector picks a run.
 func (s Selector) Matches(r history.Run) bool {
-	return (s.Run == 0 || s.Run == r.ID) && (s.Job == "" || s.Job == r.Job) &&
+	return (s.Run == 0 || s.Run == r.ID) && (s.Job == "" || s.Job == r.Job) && (s.Task == "" || s.Task == r.Task) &&
 		(s.Server == "" || s.Server == r.Server || s.Server == r.Instance)
 }
 

@@ -152,7 +152,7 @@ func (d *Dispatcher) conclude(run history.Run, stop *halt, problems []string) (h
 	if err != nil {
 		return run, err
 	}
-	run.Totals, run.Ended = totals, time.Now()
+	run.Totals, run.Ended, run.SessionsLeft = totals, time.Now(), run.Token != ""
 	run.Outcome, run.Detail = verdict(stop, totals.Tables, problems)
 	left, err := d.leftoverFacts(run, tables)
 	if err != nil {

@@ -164,7 +164,7 @@ func (p past) superseded(r *Run, db tasks.Database, work []tasks.Work) (ids []br
 		}
 		own := jobKey(q.Run.Job, q.Run.Part) == r.jobKey() && cmp.Or(r.request.Only, q.Object) == q.Object
 		if own || slices.ContainsFunc(work, func(w tasks.Work) bool {
-			return objectOf(db, w) == q.Object && q.queue == QueueName(r.facts.Name, cmp.Or(w.Queue, r.queue))
+			return objectOf(db, w) == q.Object && q.queue == queueName(r.facts.Name, cmp.Or(w.Queue, r.queue))
 		}) {
 			ids = append(ids, q.ID)
 		}

@@ -36,35 +36,22 @@ func Pauses(log history.Log) ([]Pause, error) {
 
 // Pause adds a pause, in place of one for the same job and server. Running steps go on.
 func (d *Dispatcher) Pause(p Pause) error {
-	_, err := d.changePauses(func(old Pause) bool { return old.Job == p.Job && old.Server == p.Server }, p)
-	return err
+	return d.changePauses(func(old Pause) bool { return old.Job == p.Job && old.Server == p.Server }, p)
 }
 
-// Resume lifts the pauses of a job and a server, or of all where they are
-// empty. It returns those lifted; a wider pause stays in force.
-func (d *Dispatcher) Resume(job, server string) ([]Pause, error) {
+// Resume lifts the pauses of a job and a server, or of all where they are empty. A wider pause stays in force.
+func (d *Dispatcher) Resume(job, server string) error {
 	return d.changePauses(func(p Pause) bool { return (job == "" || p.Job == job) && (server == "" || p.Server == server) })
 }
 
-func (d *Dispatcher) changePauses(lift func(Pause) bool, add ...Pause) (lifted []Pause, err error) {
+func (d *Dispatcher) changePauses(lift func(Pause) bool, add ...Pause) error {
 	defer d.broker.Wake()
-	err = d.store.Write(func(tx *state.Tx) error {
+	return d.store.Write(func(tx *state.Tx) error {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		kept := append([]Pause{}, add...)
-		for _, p := range d.pauses {
-			switch {
-			case p.over(time.Now()):
-			case lift(p):
-				lifted = append(lifted, p)
-			default:
-				kept = append(kept, p)
-			}
-		}
-		d.pauses = kept
-		return history.SaveFacts(tx, tasks.Fact{Kind: pauseKind, Value: tasks.Encode(kept)})
+		d.pauses = append(slices.DeleteFunc(d.pauses, func(p Pause) bool { return p.over(time.Now()) || lift(p) }), add...)
+		return history.SaveFacts(tx, tasks.Fact{Kind: pauseKind, Value: tasks.Encode(d.pauses)})
 	})
-	return lifted, err
 }
 
 // paused says what pause holds the run back, or is empty.

@@ -34,8 +34,8 @@ func FindQuarantine(log history.Log, c broker.Status) (Quarantine, error) {
 }
 
 func (d *Dispatcher) quarantinedOn(instance string) (found []Quarantine, err error) {
-	for _, queue := range queues {
-		conversations, err := d.broker.Conversations(broker.Filter{Queue: QueueName(instance, queue), State: broker.Quarantined})
+	for _, queue := range QueueNames(instance) {
+		conversations, err := d.broker.Conversations(broker.Filter{Queue: queue, State: broker.Quarantined})
 		if err != nil {
 			return nil, err
 		}

@@ -167,7 +167,7 @@ func (d *Dispatcher) AbortOrphan(ctx context.Context, job config.Job, run histor
 	if err := d.Sweep(ctx, job, run, report); err != nil {
 		return run, err
 	}
-	if run.Token = ""; run.Outcome != history.Interrupted {
+	if run.Token, run.SessionsLeft = "", false; run.Outcome != history.Interrupted {
 		return run, nil
 	}
 	var discarded []string

@@ -11,8 +11,15 @@ import (
 
 var queues = []tasks.Queue{tasks.Maintenance, tasks.Backups, tasks.LogBackups}
 
-// QueueName is the broker's name for one queue of the server with that @@SERVERNAME.
-func QueueName(instance string, queue tasks.Queue) string { return instance + "/" + string(queue) }
+func queueName(instance string, queue tasks.Queue) string { return instance + "/" + string(queue) }
+
+// QueueNames are the broker's names for the queues of the server with that @@SERVERNAME.
+func QueueNames(instance string) (names []string) {
+	for _, queue := range queues {
+		names = append(names, queueName(instance, queue))
+	}
+	return names
+}
 
 // server is what the runs on one instance share.
 type server struct {
@@ -45,7 +52,7 @@ func (d *Dispatcher) attach(r *Run) error {
 	estimator := learn(timings)
 	for _, queue := range queues {
 		err := d.broker.Serve(broker.Service{
-			Queue: QueueName(r.facts.Name, queue), Contract: contract, MaxReaders: r.limits(queue).Readers,
+			Queue: queueName(r.facts.Name, queue), Contract: contract, MaxReaders: r.limits(queue).Readers,
 			Admit: d.admit, Handle: d.handle, Consume: d.consume,
 		})
 		if err != nil {
@@ -59,7 +66,7 @@ func (d *Dispatcher) attach(r *Run) error {
 	if s == nil {
 		s = &server{estimator: estimator, lanes: map[tasks.Queue]*lane{}}
 		for _, queue := range queues {
-			s.lanes[queue] = &lane{queue: queue, name: QueueName(r.facts.Name, queue), pacer: pacing.New(estimator, r.limits(queue))}
+			s.lanes[queue] = &lane{queue: queue, name: queueName(r.facts.Name, queue), pacer: pacing.New(estimator, r.limits(queue))}
 		}
 	}
 	defer d.applyLimits(s)

@@ -7,19 +7,19 @@ import (
 )
 
 const (
-	leaseCall         endpoint[nothing, nothing]                     = "lease"
-	runCall           endpoint[RunRequest, Report]                   = "run"
-	retryCall         endpoint[retryRequest, Report]                 = "retry"
-	abortCall         endpoint[AbortRequest, Report]                 = "abort"
-	statusCall        endpoint[nothing, Status]                      = "status"
-	queuesCall        endpoint[nothing, []broker.QueueStatus]        = "queues"
-	switchCall        endpoint[switchRequest, nothing]               = "switch"
-	conversationsCall endpoint[broker.Filter, []broker.Status]       = "conversations"
-	conversationCall  endpoint[broker.ID, conversation]              = "conversation"
-	cleanupCall       endpoint[broker.ID, nothing]                   = "cleanup"
-	pauseCall         endpoint[dispatcher.Pause, nothing]            = "pause"
-	resumeCall        endpoint[dispatcher.Pause, []dispatcher.Pause] = "resume"
-	reloadCall        endpoint[nothing, nothing]                     = "reload"
+	leaseCall         endpoint[nothing, nothing]               = "lease"
+	runCall           endpoint[RunRequest, Report]             = "run"
+	retryCall         endpoint[retryRequest, Report]           = "retry"
+	abortCall         endpoint[AbortRequest, Report]           = "abort"
+	statusCall        endpoint[nothing, Status]                = "status"
+	queuesCall        endpoint[nothing, []broker.QueueStatus]  = "queues"
+	switchCall        endpoint[switchRequest, nothing]         = "switch"
+	conversationsCall endpoint[broker.Filter, []broker.Status] = "conversations"
+	conversationCall  endpoint[broker.ID, conversation]        = "conversation"
+	cleanupCall       endpoint[broker.ID, nothing]             = "cleanup"
+	pauseCall         endpoint[dispatcher.Pause, nothing]      = "pause"
+	resumeCall        endpoint[dispatcher.Pause, nothing]      = "resume"
+	reloadCall        endpoint[nothing, nothing]               = "reload"
 )
 
 // RunRequest asks for jobs to be run now.

@@ -171,9 +171,10 @@ func (c *Client) Pause(p dispatcher.Pause) error {
 	return err
 }
 
-// Resume lifts pauses, and returns those that it lifted.
-func (c *Client) Resume(job, server string) ([]dispatcher.Pause, error) {
-	return resumeCall.call(c, dispatcher.Pause{Job: job, Server: server})
+// Resume lifts pauses.
+func (c *Client) Resume(job, server string) error {
+	_, err := resumeCall.call(c, dispatcher.Pause{Job: job, Server: server})
+	return err
 }
 
 // Reload has the daemon read its config again.

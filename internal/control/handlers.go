@@ -42,7 +42,7 @@ func (o *Owner) routes() *http.ServeMux {
 	})
 	cleanupCall.serve(mux, func(id broker.ID) (nothing, error) { return nothing{}, o.Dispatcher.CleanupConversation(id) })
 	pauseCall.serve(mux, func(p dispatcher.Pause) (nothing, error) { return nothing{}, o.Dispatcher.Pause(p) })
-	resumeCall.serve(mux, func(p dispatcher.Pause) ([]dispatcher.Pause, error) { return o.Dispatcher.Resume(p.Job, p.Server) })
+	resumeCall.serve(mux, func(p dispatcher.Pause) (nothing, error) { return nothing{}, o.Dispatcher.Resume(p.Job, p.Server) })
 	reloadCall.serve(mux, func(nothing) (nothing, error) {
 		if o.options.Reload == nil {
 			return nothing{}, ErrNoDaemon

@@ -42,6 +42,8 @@ type Run struct {
 	WindowClose time.Time `json:"window_close,omitzero"`
 	Readers     int       `json:"readers"`
 	Cores       int       `json:"cores"`
+	// SessionsLeft is set for an ended run whose sessions are not known to be gone.
+	SessionsLeft bool `json:"sessions_left,omitempty"`
 	// Totals are zero until it ends.
 	Totals
 
@@ -149,6 +151,14 @@ func (l Log) Previous(r Run) (Run, bool, error) {
 	return runs[0], true, nil
 }
 
+// Instances lists the @@SERVERNAME of each server that a run has reached.
+func (l Log) Instances() ([]string, error) {
+	// It hops from name to name along the index, rather than read every run.
+	return query(l, `WITH RECURSIVE names (name) AS (
+ SELECT '' UNION ALL SELECT (SELECT min(instance) FROM runs WHERE instance > name) FROM names WHERE name IS NOT NULL
+) SELECT name FROM names WHERE name <> ''`, func(name *string) []any { return []any{name} })
+}
+
 // Unended lists the runs still recorded as running.
 func (l Log) Unended() ([]Run, error) {
 	return l.runs("r.outcome = 'running' ORDER BY r.id")
@@ -161,9 +171,9 @@ func (l Log) Unswept() ([]Run, error) {
 
 func (l Log) runs(where string, args ...any) ([]Run, error) {
 	return query(l, `SELECT id, job, part, task, server, instance, cause, spec, token, outcome, detail,
- started, ended, window_open, window_close, readers, cores, totals FROM runs AS r WHERE `+where, func(r *Run) []any {
+ started, ended, window_open, window_close, readers, cores, totals, token <> '' AND ended > 0 FROM runs AS r WHERE `+where, func(r *Run) []any {
 		return []any{&r.ID, &r.Job, &r.Part, &r.Task, &r.Server, &r.Instance, &r.Trigger, &r.Spec, &r.Token, &r.Outcome, &r.Detail,
-			instant{&r.Started}, instant{&r.Ended}, instant{&r.WindowOpen}, instant{&r.WindowClose}, &r.Readers, &r.Cores, storedTotals{&r.Totals}}
+			instant{&r.Started}, instant{&r.Ended}, instant{&r.WindowOpen}, instant{&r.WindowClose}, &r.Readers, &r.Cores, storedTotals{&r.Totals}, &r.SessionsLeft}
 	}, args...)
 }
 

@@ -22,8 +22,8 @@ const (
 	markPrefix = "maintd:"
 	markLength = 128 // all of CONTEXT_INFO, so padding never matters
 
-	// Filtered indexes, indexed views and computed columns need these settings.
-	sessionSettings = "SET ANSI_NULLS ON; SET ANSI_PADDING ON; SET ANSI_WARNINGS ON; SET ARITHABORT ON; " +
+	// SessionSettings are what filtered indexes, indexed views and computed columns need.
+	SessionSettings = "SET ANSI_NULLS ON; SET ANSI_PADDING ON; SET ANSI_WARNINGS ON; SET ARITHABORT ON; " +
 		"SET CONCAT_NULL_YIELDS_NULL ON; SET QUOTED_IDENTIFIER ON; SET NUMERIC_ROUNDABORT OFF; SET DEADLOCK_PRIORITY LOW;"
 )
 
@@ -78,7 +78,7 @@ func (p *Pool) get(ctx context.Context, database, isolation string) (*Session, e
 	}
 	// This batch doubles as the ping: once it has passed, a broken connection
 	// can no longer be blamed on an idle socket.
-	enter := lockTimeoutSQL(LockTimeout) + " SET TRANSACTION ISOLATION LEVEL " + isolation + ";"
+	enter := LockTimeoutSQL(LockTimeout) + " SET TRANSACTION ISOLATION LEVEL " + isolation + ";"
 	loginTo := database
 	if server.Edition != AzureDatabase {
 		if database == "" {
@@ -136,7 +136,7 @@ func (p *Pool) open(ctx context.Context, database string) (*Session, error) {
 	mute := time.AfterFunc(loginTimeout, s.sockets.close)
 	defer mute.Stop()
 	err = s.Row(ctx, fmt.Sprintf("%s %s SET CONTEXT_INFO 0x%X; SELECT session_id, login_time FROM sys.dm_exec_sessions WHERE session_id = @@SPID",
-		sessionSettings, lockTimeoutSQL(LockTimeout), s.mark), &s.ID, &s.loginTime)
+		SessionSettings, LockTimeoutSQL(LockTimeout), s.mark), &s.ID, &s.loginTime)
 	if err != nil {
 		s.Close()
 		return nil, s.setupError(err)

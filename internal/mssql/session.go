@@ -83,11 +83,12 @@ func (s *Session) Call(ctx context.Context, procedure string) (code int, err err
 
 // SetLockTimeout holds until the session is released. Negative waits for ever.
 func (s *Session) SetLockTimeout(ctx context.Context, timeout time.Duration) error {
-	_, err := s.Exec(ctx, lockTimeoutSQL(timeout))
+	_, err := s.Exec(ctx, LockTimeoutSQL(timeout))
 	return err
 }
 
-func lockTimeoutSQL(timeout time.Duration) string {
+// LockTimeoutSQL is the statement that sets a lock timeout.
+func LockTimeoutSQL(timeout time.Duration) string {
 	return fmt.Sprintf("SET LOCK_TIMEOUT %d;", max(timeout.Milliseconds(), -1))
 }
 

@@ -22,8 +22,9 @@ CREATE TABLE runs (
 ) STRICT;
 CREATE INDEX runs_by_job ON runs (job, server, part, outcome, cause);
 CREATE INDEX runs_by_start ON runs (started);
+CREATE INDEX runs_by_instance ON runs (instance);
 CREATE INDEX runs_running ON runs (id) WHERE outcome = 'running';
-CREATE INDEX runs_unswept ON runs (instance) WHERE token <> '';
+CREATE INDEX runs_unswept ON runs (id) WHERE token <> '';
 
 -- A step's row is written when it is sent, so no crash can leave one unreported.
 CREATE TABLE steps (

@@ -1,0 +1,202 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/maintd/maintd/broker"
+	"github.com/maintd/maintd/internal/control"
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/internal/value"
+)
+
+func (a *app) conversationsCommand() *cobra.Command {
+	var filter broker.Filter
+	cmd := &cobra.Command{
+		Use:     "conversations",
+		Short:   "List, trace and repair the broker's conversations",
+		Example: "  maintd conversations --only quarantined",
+		Args:    cobra.NoArgs,
+		RunE:    func(*cobra.Command, []string) error { return a.listConversations(filter) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&filter.Queue, "queue", "", "only those on this `QUEUE`")
+	flags.Int64Var(&filter.Tag, "run", 0, "only those of this `RUN`")
+	flags.StringVar((*string)(&filter.State), "only", "", fmt.Sprintf("only those in this `STATE`: one of %v", broker.States))
+	flags.IntVar(&filter.Limit, "limit", 50, "most rows; 0 for all")
+
+	var ignoreWindow bool
+	retry := &cobra.Command{
+		Use:     "retry [ID...]",
+		Short:   "Take quarantined conversations, or all, up again",
+		Long:    "Plan each conversation's table afresh, run its steps, and wait. A run that was given --dsn needs it again, or MAINTD_PASSWORD.",
+		Example: "  maintd conversations retry 17",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.retryConversations(cmd.Context(), args, ignoreWindow)
+		},
+	}
+	retry.Flags().BoolVar(&ignoreWindow, "ignore-window", false, "retry now, whatever the job's window")
+	cmd.AddCommand(retry, &cobra.Command{
+		Use:     "show ID",
+		Short:   "Trace each message of a conversation, from send to end",
+		Example: "  maintd conversations show 17",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(_ *cobra.Command, args []string) error { return a.showConversation(args[0]) },
+	}, &cobra.Command{
+		Use:     "cleanup [ID...]",
+		Short:   "Remove conversations, or all that are quarantined",
+		Example: "  maintd conversations cleanup 17",
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.cleanupConversations(cmd.Context(), args) },
+	})
+	return cmd
+}
+
+func (a *app) listConversations(filter broker.Filter) error {
+	if filter.State != "" && !slices.Contains(broker.States, filter.State) {
+		return usagef("%q is not a state; they are %v", filter.State, broker.States)
+	}
+	var list []broker.Status
+	err := a.withQueues(func(view broker.View, _ history.Log) (err error) {
+		list, err = view.Conversations(filter)
+		return err
+	})
+	if err = unlessEmpty(err); err != nil {
+		return err
+	}
+	return a.print(struct {
+		Conversations []broker.Status `json:"conversations"`
+	}{append([]broker.Status{}, list...)}, func() {
+		table := terminal.NewTable("ID", "RUN", "QUEUE", "ABOUT", "STATE", "MESSAGES", "DELIVERIES", "WHY")
+		for _, c := range list {
+			table.Add(c.ID, terminal.OrDash(max(c.Tag, 0)), c.Queue, c.Label, c.State, c.Pending, c.Deliveries, cmp.Or(c.HeldReason, c.LastError))
+		}
+		table.Print(a.out, "No conversation is open.")
+		a.mentionLimit(len(list), filter.Limit)
+	})
+}
+
+type trace struct {
+	// Open is missing once the conversation has ended.
+	Open   *broker.Status  `json:"open,omitempty"`
+	Steps  []history.Step  `json:"steps"`
+	Events []history.Event `json:"events"`
+}
+
+func (a *app) showConversation(arg string) error {
+	id, err := parseID(arg, "conversation")
+	if err != nil {
+		return err
+	}
+	var t trace
+	err = a.withQueues(func(view broker.View, log history.Log) error {
+		status, _, err := view.Conversation(broker.ID(id))
+		if err == nil {
+			t.Open = &status
+		} else if !errors.Is(err, broker.ErrNotFound) {
+			return err
+		}
+		t.Steps, t.Events, err = log.Trace(id)
+		return err
+	})
+	if err = unlessEmpty(err); err != nil {
+		return err
+	}
+	if t.Open == nil && len(t.Steps) == 0 {
+		return errNoConversation(id)
+	}
+	return a.print(t, func() { a.printTrace(id, t) })
+}
+
+func errNoConversation(id int64) error {
+	return usagef("there is no conversation %d; `maintd conversations` lists the open ones, and `maintd history RUN` those of a run", id)
+}
+
+func (a *app) printTrace(id int64, t trace) {
+	if c := t.Open; c != nil {
+		a.line("Conversation %d, %s, on %s: %s", id, c.Label, c.Queue, c.State)
+		terminal.Block(a.out, "  ", cmp.Or(c.HeldReason, c.LastError))
+	} else {
+		a.line("Conversation %d, %s, of run %d: ended", id, t.Steps[0].Object, t.Steps[0].Run)
+	}
+	for i, s := range t.Steps {
+		a.line("Message %d: %s %s", i+1, s.Kind, s.Target)
+		a.line("  %s  sent: %s", terminal.Time(s.Sent), terminal.OneLine(s.Reason))
+		for _, e := range t.Events {
+			if e.Step == s.Number {
+				a.line("  %s  %s", terminal.Time(e.At), terminal.OneLine(e.Text))
+			}
+		}
+		if !s.Started.IsZero() {
+			a.line("  %s  reader %d, session %d, for %s", terminal.Time(s.Started), s.Reader, s.Session, value.Rough(s.Elapsed()))
+			terminal.Block(a.out, "      ", s.Statement)
+			terminal.Block(a.out, "      ", s.Output)
+		}
+		a.line("  %-19s  %s", terminal.Time(s.Ended), terminal.StepLine(s))
+	}
+}
+
+// chooseConversations checks the ids given or, with none, lists the quarantined.
+func chooseConversations(owner *control.Client, args []string) (ids []broker.ID, err error) {
+	ids = []broker.ID{}
+	if len(args) == 0 {
+		quarantined, err := owner.Conversations(broker.Filter{State: broker.Quarantined})
+		for _, c := range quarantined {
+			ids = append(ids, c.ID)
+		}
+		return ids, err
+	}
+	for _, arg := range args {
+		id, err := parseID(arg, "conversation")
+		if err != nil {
+			return nil, err
+		}
+		if _, _, err = owner.Conversation(broker.ID(id)); errors.Is(err, broker.ErrNotFound) {
+			err = errNoConversation(id)
+		}
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, broker.ID(id))
+	}
+	return ids, nil
+}
+
+func (a *app) retryConversations(ctx context.Context, args []string, ignoreWindow bool) error {
+	return a.withOwner(ctx, zerolog.Nop(), func(owner *control.Client) error {
+		ids, err := chooseConversations(owner, args)
+		if err != nil {
+			return err
+		}
+		terminal.Line(a.errOut, "Retrying %s.", terminal.Count(len(ids), "conversation"))
+		return a.conclude(a.follow(false, func(report func(control.Report)) error {
+			for _, id := range ids {
+				if err := owner.Retry(ctx, id, a.dsn, ignoreWindow, report); err != nil {
+					return err
+				}
+			}
+			return nil
+		}))
+	})
+}
+
+func (a *app) cleanupConversations(ctx context.Context, args []string) error {
+	return a.withOwner(ctx, zerolog.Nop(), func(owner *control.Client) error {
+		ids, err := chooseConversations(owner, args)
+		for _, id := range ids {
+			err = errors.Join(err, owner.Cleanup(id))
+		}
+		if err != nil {
+			return err
+		}
+		return a.print(struct {
+			Removed []broker.ID `json:"removed"`
+		}{ids}, func() { a.line("Removed %s.", terminal.Count(len(ids), "conversation")) })
+	})
+}

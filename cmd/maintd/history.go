@@ -1,0 +1,181 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/internal/value"
+)
+
+var (
+	runOutcomes  = []string{"running", "succeeded", "failed", "aborted", "incomplete", "interrupted"}
+	stepOutcomes = []string{"waiting", "done", "skipped", "failed", "deferred", "aborted"}
+)
+
+type historyFlags struct {
+	history.Filter
+	since, until string
+	steps, csv   bool
+}
+
+func (a *app) historyCommand() *cobra.Command {
+	var f historyFlags
+	cmd := &cobra.Command{
+		Use:   "history [RUN]",
+		Short: "List past runs, or their steps",
+		Long:  "List past runs, newest first. With a RUN, a database, a table or --steps, list steps.",
+		Example: `  maintd history --job stats --since 7d
+  maintd history 42 --outcome failed
+  maintd history --table Sales.Orders --csv`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if (f.csv || a.json && len(args) > 0) && !cmd.Flags().Changed("limit") {
+				f.Limit = 0 // an export is whole
+			}
+			if err := f.complete(args); err != nil {
+				return err
+			}
+			if f.steps {
+				return a.listSteps(f)
+			}
+			return a.listRuns(f)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.Job, "job", "", "only this `JOB`")
+	flags.StringVar(&f.Server, "server", "", "only the server with this `NAME`")
+	flags.StringVar(&f.Database, "database", "", "only steps in this `DATABASE`")
+	flags.StringVar(&f.Schema, "schema", "", "only steps in this `SCHEMA`; a dot in --table is then part of its name")
+	flags.StringVar(&f.Table, "table", "", "only steps on this `TABLE` or schema.table")
+	flags.StringVar(&f.Outcome, "outcome", "", "only this `OUTCOME`: of runs, "+strings.Join(runOutcomes, ", ")+"; of steps, "+strings.Join(stepOutcomes, ", "))
+	flags.StringVar(&f.since, "since", "", "only runs started from this `TIME`: 7d, 2027-01-31 or \"2027-01-31 22:00\"")
+	flags.StringVar(&f.until, "until", "", "only runs started before this `TIME`")
+	flags.IntVar(&f.Limit, "limit", 50, "most rows; 0 for all, which is the default for --csv, and for a RUN with --json")
+	flags.BoolVar(&f.steps, "steps", false, "list steps rather than runs")
+	flags.BoolVar(&f.csv, "csv", false, "print CSV")
+	return cmd
+}
+
+// complete checks the flags and fills in the filter.
+func (f *historyFlags) complete(args []string) (err error) {
+	if len(args) > 0 {
+		if f.Run, err = parseID(args[0], "run"); err != nil {
+			return fmt.Errorf("%w; for a job's runs, use --job", err)
+		}
+	}
+	if schema, table, dotted := strings.Cut(f.Table, "."); dotted && f.Schema == "" {
+		f.Schema, f.Table = schema, table
+	}
+	f.Outcome = strings.ToLower(f.Outcome)
+	ofRuns, ofSteps := slices.Contains(runOutcomes, f.Outcome), slices.Contains(stepOutcomes, f.Outcome)
+	f.steps = f.steps || f.Run != 0 || f.Database+f.Schema+f.Table != "" || ofSteps && !ofRuns
+	if f.Outcome != "" && !ofSteps && (f.steps || !ofRuns) {
+		return usagef("%q is not an outcome here; runs have %s, and steps have %s", f.Outcome, strings.Join(runOutcomes, ", "), strings.Join(stepOutcomes, ", "))
+	}
+	if f.Since, err = parseTime("--since", f.since, past); err != nil {
+		return err
+	}
+	f.Until, err = parseTime("--until", f.until, past)
+	return err
+}
+
+func (a *app) listRuns(f historyFlags) error {
+	runs := []history.Run{}
+	err := a.withHistory(func(log history.Log) (err error) {
+		runs, err = log.Runs(f.Filter)
+		return err
+	})
+	if err = unlessEmpty(err); err != nil {
+		return err
+	}
+	if f.csv {
+		rows := a.newCSV("run", "job", "task", "server", "trigger", "outcome", "started", "ended", "seconds", "statement_seconds", "done", "skipped", "failed", "deferred", "aborted", "detail")
+		for _, r := range runs {
+			rows.add(r.ID, r.Job, r.Task, r.Server, r.Trigger, r.Outcome, r.Started, r.Ended, r.Elapsed().Seconds(), r.StatementSeconds,
+				r.Tables.Done, r.Tables.Skipped, r.Tables.Failed, r.Tables.Deferred, r.Tables.Aborted, r.Detail)
+		}
+		return rows.flush()
+	}
+	return a.print(struct {
+		Runs []history.Run `json:"runs"`
+	}{runs}, func() {
+		table := terminal.NewTable("RUN", "JOB", "SERVER", "STARTED", "ELAPSED", "OUTCOME", "DONE", "SKIPPED", "FAILED", "LEFT", "DETAIL")
+		for _, r := range runs {
+			table.Add(r.ID, r.Job, r.Server, terminal.Time(r.Started), value.Rough(r.Elapsed()), r.Outcome,
+				r.Tables.Done, r.Tables.Skipped, r.Tables.Failed, r.Tables.Deferred+r.Tables.Aborted, r.Detail)
+		}
+		table.Print(a.out, "No runs match.")
+		a.mentionLimit(len(runs), f.Limit)
+	})
+}
+
+type stepsResult struct {
+	// Run and Events are there when one run was asked for.
+	Run    *history.Run    `json:"run,omitempty"`
+	Events []history.Event `json:"events,omitempty"`
+	Steps  []history.Step  `json:"steps"`
+}
+
+func (a *app) listSteps(f historyFlags) error {
+	result := stepsResult{Steps: []history.Step{}}
+	visit := func(s history.Step) { result.Steps = append(result.Steps, s) }
+	var rows csvRows
+	if f.csv {
+		rows = a.newCSV("run", "step", "job", "server", "database", "schema", "table", "kind", "target", "outcome", "started", "ended", "seconds", "cores", "attempts", "pages", "reason", "detail", "statement", "output")
+		visit = func(s history.Step) {
+			rows.add(s.Run, s.Number, s.Job, s.Server, s.Database, s.Schema, s.Table, s.Kind, s.Target, s.Outcome, s.Started, s.Ended, s.Elapsed().Seconds(), s.Cores, s.Attempts, s.Pages, s.Reason, s.Detail, s.Statement, s.Output)
+		}
+	}
+	err := a.withHistory(func(log history.Log) error {
+		if f.Run != 0 {
+			run, err := log.Run(f.Run)
+			if err != nil {
+				return err
+			}
+			result.Run = &run
+			if result.Events, err = log.Events(run.ID); err != nil {
+				return err
+			}
+		}
+		return log.EachStep(f.Filter, visit)
+	})
+	if err != nil && (f.Run != 0 || !isEmpty(err)) {
+		return err
+	}
+	if f.csv {
+		return rows.flush()
+	}
+	return a.print(result, func() {
+		a.printSteps(result)
+		a.mentionLimit(len(result.Steps), f.Limit)
+	})
+}
+
+func (a *app) printSteps(result stepsResult) {
+	if run := result.Run; run != nil {
+		a.line("Run %d, %s on %s, started %s: %s", run.ID, run.Job, run.Server, terminal.Time(run.Started), strings.TrimSuffix(string(run.Outcome)+": "+terminal.OneLine(run.Detail), ": "))
+		for _, e := range result.Events {
+			a.line("%s  %s: %s", terminal.Time(e.At), e.Kind, terminal.OneLine(e.Text))
+		}
+	}
+	table := terminal.NewTable("RUN", "CONVERSATION", "TABLE", "KIND", "STARTED", "ELAPSED", "OUTCOME", "WHY")
+	for _, s := range result.Steps {
+		why := s.Detail
+		if why == "" {
+			why = s.Reason
+		}
+		table.Add(s.Run, terminal.OrDash(s.Conversation), s.Object, s.Kind, terminal.Time(s.Started), value.Rough(s.Elapsed()), s.Outcome, why)
+	}
+	table.Print(a.out, "No steps match.")
+}
+
+func (a *app) mentionLimit(rows, limit int) {
+	if rows == limit && limit > 0 {
+		terminal.Line(a.errOut, "These are the first %d; --limit 0 shows all.", limit)
+	}
+}

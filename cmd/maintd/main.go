@@ -1,0 +1,120 @@
+// Command maintd runs SQL Server maintenance in parallel.
+//
+// SQL Server 2017 makes certificates with negative serial numbers.
+//
+//go:debug x509negativeserial=1
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/maintd/maintd/internal/control"
+	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/tasks/checkdb"
+	"github.com/maintd/maintd/tasks/reindex"
+	"github.com/maintd/maintd/tasks/sqltask"
+	"github.com/maintd/maintd/tasks/updatestats"
+)
+
+var allTasks = []tasks.Definition{
+	updatestats.Definition,
+	reindex.Definition,
+	checkdb.Definition,
+	sqltask.Definition,
+}
+
+// exitCode ends the program, after a command has said why.
+type exitCode int
+
+const (
+	exitFailed     exitCode = 1
+	exitUsage      exitCode = 2
+	exitAborted    exitCode = 3
+	exitIncomplete exitCode = 4
+)
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	// Without this, `maintd run | head` would die with statements running.
+	signal.Ignore(syscall.SIGPIPE)
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// execute runs a command line and returns its exit code.
+func execute(ctx context.Context, args []string, out, errOut io.Writer) int {
+	a := &app{out: out, errOut: errOut}
+	root := a.rootCommand()
+	root.SetArgs(args)
+	root.SetOut(out)
+	root.SetErr(errOut)
+	parsed := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	code := exitFailed
+	if _, usage := errors.AsType[control.UsageError](err); usage {
+		code = exitUsage
+	} else if !parsed {
+		code, err = exitUsage, fmt.Errorf("%w\nsee `%s --help`", err, cmd.CommandPath())
+	} else if errors.Is(err, context.Canceled) {
+		code, err = exitAborted, errors.New("interrupted")
+	}
+	terminal.Block(errOut, "", "maintd: "+err.Error())
+	if a.json {
+		_ = a.printJSON(struct {
+			Error string   `json:"error"`
+			Code  exitCode `json:"exit_code"`
+		}{err.Error(), code})
+	}
+	return int(code)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "maintd",
+		Short: "Parallel maintenance for SQL Server",
+		Long: `maintd updates statistics, rebuilds indexes, takes backups and checks integrity, in parallel.
+
+Exit codes: 0 success, 1 some work failed or the job is already running,
+2 wrong usage or config, 3 aborted, 4 incomplete (work was deferred).`,
+		Example: `  maintd demo
+  maintd run --dsn sqlserver://maintd@db1 --task update-stats
+  maintd daemon -c /etc/maintd/maintd.yaml`,
+		SilenceUsage: true, SilenceErrors: true,
+	}
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.configPath, "config", "c", "", "the config `FILE` (default "+defaultConfig+")")
+	flags.StringVar(&a.stateFlag, "state", "", "the state `DIR` (default: the config's, else the user's state directory)")
+	flags.StringVar(&a.dsn, "dsn", "", "a server's `DSN`, in place of a configured one; its password may be in MAINTD_PASSWORD")
+	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
+	root.AddCommand(
+		a.runCommand(),
+		a.planCommand(),
+		a.statusCommand(),
+		a.historyCommand(),
+		a.pauseCommand(),
+		a.resumeCommand(),
+		a.queueCommand(),
+		a.conversationsCommand(),
+		a.configCommand(),
+		a.versionCommand(),
+	)
+	return root
+}

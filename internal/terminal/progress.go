@@ -1,0 +1,176 @@
+package terminal
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mattn/go-runewidth"
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+
+	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/internal/value"
+)
+
+// Progress shows runs as they go: on a terminal as lines that are redrawn, and
+// elsewhere as a plain line for each step that ends.
+type Progress struct {
+	out  io.Writer
+	bars *mpb.Progress // nil unless out is a terminal
+	bar  *mpb.Bar
+
+	mu        sync.Mutex
+	runs      map[int64]dispatcher.Progress
+	mentioned map[int64]time.Time // when a run's lingering sessions last were
+}
+
+// NewProgress starts the display, which the caller closes.
+func NewProgress(w io.Writer) *Progress {
+	p := &Progress{out: w, runs: map[int64]dispatcher.Progress{}, mentioned: map[int64]time.Time{}}
+	if Is(w) {
+		p.bars = mpb.New(mpb.WithOutput(w))
+		p.out = p.bars
+		p.bar = p.bars.New(0, mpb.NopStyle(), mpb.BarTopExtender(mpb.BarFillerFunc(p.draw)))
+	}
+	return p
+}
+
+// Close takes the live lines off the terminal.
+func (p *Progress) Close() {
+	if p.bars != nil {
+		p.bar.Abort(true)
+		p.bars.Wait()
+	}
+}
+
+// Say prints a line that stays.
+func (p *Progress) Say(format string, args ...any) { Line(p.out, format, args...) }
+
+// Show takes in the latest of one run.
+func (p *Progress) Show(u dispatcher.Update) {
+	p.mu.Lock()
+	stopped := u.Stopping && !p.runs[u.Run.ID].Stopping && len(u.Readers) > 0
+	if p.runs[u.Run.ID] = u.Progress; !u.Run.Ended.IsZero() {
+		delete(p.runs, u.Run.ID)
+	}
+	p.mu.Unlock()
+
+	prefix := fmt.Sprintf("%s on %s:", u.Run.Job, u.Run.Server)
+	for _, e := range u.Events {
+		p.Say("%s %s: %s", prefix, e.Kind, OneLine(e.Text))
+	}
+	for _, s := range u.Steps {
+		if p.bars == nil || s.Outcome == history.Failed {
+			p.Say("%s %s", prefix, StepLine(s))
+		}
+	}
+	if p.bars != nil {
+		return
+	}
+	if stopped {
+		p.Say("%s cancelling %s", prefix, Count(len(u.Readers), "running statement"))
+	}
+	if lingering := allLingering(u.Progress); len(lingering) > 0 && time.Since(p.mentioned[u.Run.ID]) > 2*time.Second {
+		p.mentioned[u.Run.ID] = time.Now()
+		for _, l := range lingering {
+			p.Say("%s %s", prefix, Lingering(l))
+		}
+	}
+}
+
+func allLingering(run dispatcher.Progress) []mssql.Lingering {
+	all := slices.Clone(run.Lingering)
+	for _, r := range run.Readers {
+		if r.Lingering != nil {
+			all = append(all, *r.Lingering)
+		}
+	}
+	return all
+}
+
+func (p *Progress) draw(w io.Writer, stats decor.Statistics) error {
+	const mostReaders = 32
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var lines []string
+	for _, id := range slices.Sorted(maps.Keys(p.runs)) {
+		run := p.runs[id]
+		lines = append(lines, fmt.Sprintf("%s on %s  %s  %s", run.Run.Job, run.Run.Server, gauge(run), Headline(run)))
+		for _, note := range Notes(run) {
+			lines = append(lines, "  "+note)
+		}
+		for _, r := range run.Readers[:min(len(run.Readers), mostReaders/len(p.runs))] {
+			lines = append(lines, fmt.Sprintf("  %2d %7s  %s  %s, %s  %s", r.Number, Seconds(r.Seconds), r.Object, r.Kind, Count(r.Cores, "core"), ReaderState(r)))
+		}
+	}
+	for _, line := range lines {
+		fmt.Fprintln(w, runewidth.Truncate(value.Plain(line), stats.AvailableWidth, "…"))
+	}
+	return nil
+}
+
+// gauge goes by time, since a few tables take most of it.
+func gauge(run dispatcher.Progress) string {
+	const width = 20
+	elapsed, filled := run.Run.Elapsed().Seconds(), 0
+	if run.Tables > 0 && elapsed > 0 {
+		filled = int(width * elapsed / (elapsed + run.SecondsLeft))
+	}
+	return "[" + strings.Repeat("=", filled) + strings.Repeat(" ", width-filled) + "]"
+}
+
+// Headline says how far a run has come.
+func Headline(run dispatcher.Progress) string {
+	text := fmt.Sprintf("%d/%d tables, %s elapsed", run.Finished, run.Tables, value.Rough(run.Run.Elapsed()))
+	switch {
+	case run.Stopping:
+		return text + ", stopping"
+	case run.Planning:
+		return text + ", planning"
+	}
+	return text + ", about " + Seconds(run.SecondsLeft) + " left"
+}
+
+// Notes say what a run is waiting for.
+func Notes(run dispatcher.Progress) (notes []string) {
+	for _, reason := range run.Held {
+		notes = append(notes, "held: "+OneLine(reason))
+	}
+	for _, l := range run.Lingering {
+		notes = append(notes, Lingering(l))
+	}
+	return notes
+}
+
+// ReaderState says what there is to know of a running statement besides its text.
+func ReaderState(r dispatcher.Reader) string {
+	switch {
+	case r.Lingering != nil:
+		return Lingering(*r.Lingering)
+	case r.BlockedBy != 0:
+		return fmt.Sprintf("blocked by session %d", r.BlockedBy)
+	case r.Blocking != 0:
+		return fmt.Sprintf("blocking session %d", r.Blocking)
+	case r.Percent > 0:
+		return fmt.Sprintf("%.0f%% done", r.Percent)
+	}
+	return ""
+}
+
+// Lingering says what a session that is being ended is doing.
+func Lingering(l mssql.Lingering) string {
+	switch {
+	case l.Problem != "":
+		return fmt.Sprintf("session %d is still at work: %s", l.Session, l.Problem)
+	case l.RollingBack:
+		return fmt.Sprintf("session %d is rolling back, %.0f%% done", l.Session, l.Percent)
+	}
+	return fmt.Sprintf("session %d is being killed", l.Session)
+}

@@ -1,0 +1,62 @@
+package terminal
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/value"
+)
+
+// StepLine says how a step ended.
+func StepLine(s history.Step) string {
+	text := fmt.Sprintf("%s %s", s.Outcome, s.Object)
+	if what := strings.TrimSpace(s.Kind + " " + s.Target); what != "" {
+		text += " (" + what + ")"
+	}
+	if s.Outcome == history.Done {
+		text += " in " + value.Rough(s.Elapsed())
+	}
+	if s.Detail != "" {
+		text += ": " + OneLine(s.Detail)
+	}
+	return text
+}
+
+// Tally says what became of a run's tables.
+func Tally(run history.Run) string {
+	t := run.Tables
+	text := fmt.Sprintf("%d done, %d skipped, %d failed", t.Done, t.Skipped, t.Failed)
+	if left := t.Deferred + t.Aborted; left > 0 {
+		text += fmt.Sprintf(", %d cancelled, %d never started", run.Cancelled, left-run.Cancelled)
+	}
+	return text
+}
+
+// Summary prints how a run ended, with some of the steps that were not done.
+func Summary(w io.Writer, run history.Run, notDone []history.Step) {
+	headline := fmt.Sprintf("Run %d, %s on %s: %s", run.ID, run.Job, run.Server, run.Outcome)
+	if run.Detail != "" && run.Outcome != history.RunAborted {
+		headline += ": " + OneLine(run.Detail)
+	}
+	Line(w, "%s", headline)
+	if run.Steps == (history.Counts{}) && run.Outcome != history.Succeeded && run.Outcome != history.RunAborted {
+		return
+	}
+	Line(w, "  tables   %s", Tally(run))
+	Line(w, "  time     %s elapsed, %s of statements, on %s", value.Rough(run.Elapsed()), Seconds(run.StatementSeconds), Count(run.Readers, "reader"))
+	for i, t := range run.Slowest {
+		label := ""
+		if i == 0 {
+			label = "slowest"
+		}
+		Line(w, "  %-7s  %s  %s", label, Seconds(t.Seconds), t.Object)
+	}
+	for _, s := range notDone {
+		Line(w, "  %s", StepLine(s))
+	}
+	if more := run.Steps.Failed + run.Steps.Skipped + run.Steps.Deferred - len(notDone); more > 0 {
+		Line(w, "  and %d more: see `maintd history %d`", more, run.ID)
+	}
+}
