@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// Sequence returns the backups to restore, in order, to reach a time. The last
-// is a log backup to stop in, unless it finished at that very time. The zero
-// time asks for the newest backup. The error names what is missing.
+// Sequence returns the backups to restore, in order, to reach a time. Without
+// log backups, only the second in which a backup finished can be reached. The
+// zero time asks for the newest backup. The error names what is missing.
 //
 // current is the database's fork, or zero if that is not known.
 func Sequence(sets []*Set, current Fork, to time.Time) ([]*Set, error) {
@@ -22,7 +22,7 @@ func Sequence(sets []*Set, current Fork, to time.Time) ([]*Set, error) {
 	}
 	var gap error
 	for _, s := range h.sets {
-		if s.Finished.Before(to) || s.Type != Log && !s.Finished.Equal(to) {
+		if s.Type == Log && s.Finished.Before(to) || s.Type != Log && !s.Finished.Equal(to.Truncate(time.Second)) {
 			continue
 		}
 		sequence, err := h.through(s, to)
@@ -76,12 +76,15 @@ func (h history) through(last *Set, to time.Time) ([]*Set, error) {
 	var logs []*Set
 	var refused error
 	for log := last; len(logs) <= len(h.sets); {
-		if log.Unusable != "" {
-			return nil, log.refusal()
+		if !log.empty() {
+			if log.Unusable != "" {
+				return nil, log.refusal()
+			}
+			logs = append(logs, log)
 		}
-		logs = append(logs, log)
 		for _, s := range h.data {
-			if !log.continues(s) || !to.IsZero() && s.Finished.After(to) {
+			leads := log.continues(s) || log.empty() && s.Fork() == log.Fork() && s.Last == log.Last
+			if !leads || !to.IsZero() && s.Finished.Add(time.Second).After(to) {
 				continue
 			}
 			start, err := h.start(s)

@@ -37,8 +37,7 @@ type Set struct {
 	FirstFork string `json:"first_fork"`
 	LastFork  string `json:"last_fork"`
 	ForkPoint LSN    `json:"fork_point_lsn,omitempty"`
-	// Started and Finished are by the server's clock, in the server's zone.
-	Started  time.Time `json:"started"`
+	// Finished is by the server's clock and in its zone, to the second below.
 	Finished time.Time `json:"finished"`
 	// Unusable says why it cannot be restored from, or is empty.
 	Unusable string `json:"unusable,omitempty"`
@@ -68,6 +67,9 @@ func (s *Set) continues(previous *Set) bool {
 func (s *Set) restoresOn(full *Set) bool {
 	return full.Type == Full && !full.CopyOnly && s.Family == full.Family && s.Base == full.Checkpoint
 }
+
+// empty reports a log backup of a database in which nothing happened.
+func (s *Set) empty() bool { return s.Type == Log && s.First == s.Last }
 
 // history holds a database's backups from oldest to newest.
 type history struct {
@@ -108,7 +110,7 @@ func newHistory(sets []*Set, current Fork) history {
 		switch {
 		case s.Type != Log:
 			h.data = append(h.data, s)
-		case !s.CopyOnly && s.First != s.Last:
+		case !s.CopyOnly && !s.empty():
 			end := logEnd{s.Fork(), s.Last}
 			h.logs[end] = append(h.logs[end], s)
 		}
@@ -131,11 +133,16 @@ func (h history) before(log *Set) []*Set {
 	return found
 }
 
-// bases lists the full backups that a differential can be restored on.
+// bases lists the full backups that a differential may be based on. Forks
+// reuse LSNs, so one of its own fork rules the others out.
 func (h history) bases(diff *Set) []*Set {
 	var found []*Set
 	for _, s := range h.data {
-		if diff.restoresOn(s) {
+		switch {
+		case !diff.restoresOn(s):
+		case s.LastFork == diff.FirstFork:
+			return []*Set{s}
+		default:
 			found = append(found, s)
 		}
 	}

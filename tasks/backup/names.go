@@ -1,0 +1,222 @@
+package backup
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/tasks/backup/chain"
+)
+
+const (
+	maxPath      = 259 // UTF-16 units in a backup device's name
+	maxComponent = 255 // bytes in one name on Linux
+)
+
+var (
+	// A token takes the separator before it along when it is empty.
+	token        = regexp.MustCompile(`([_$-]?)\{([^{}]*)\}`)
+	reservedName = regexp.MustCompile(`(?i)^(con|prn|aux|nul|com\d|lpt\d)(\.|$)`)
+	tagged       = regexp.MustCompile(`_m[0-9a-f]{12}\.[\w-]+$`)
+)
+
+// newTag returns what makes a file's name unique, whatever the template and the clock.
+func newTag() string {
+	random := make([]byte, 6)
+	rand.Read(random)
+	return fmt.Sprintf("m%x", random)
+}
+
+// naming is all that the names of one backup's files are made from.
+type naming struct {
+	*Task
+	in      tasks.Input
+	site    site
+	at      time.Time
+	tag     string
+	stripes int
+}
+
+// paths lists the stripes of each copy.
+func (n naming) paths() ([][]string, error) {
+	var copies [][]string
+	for _, roots := range [][]string{n.roots(n.site.Directory), n.Mirror} {
+		if len(roots) == 0 {
+			continue
+		}
+		var stripes []string
+		for i := range n.stripes {
+			path, err := n.path(roots[i%len(roots)], i+1)
+			if err != nil {
+				return nil, err
+			}
+			stripes = append(stripes, path)
+		}
+		copies = append(copies, stripes)
+	}
+	return copies, nil
+}
+
+// path shortens the database's name until the whole fits, and adds a hash of
+// it so that two long names stay apart.
+func (n naming) path(root string, stripe int) (string, error) {
+	name := []rune(n.in.Database.Name)
+	database := n.escape(string(name))
+	hash := sha256.Sum256([]byte(n.in.Database.Name))
+	for {
+		parts := n.components(database, stripe)
+		path := trimSeparator(root) + separator(root) + strings.Join(parts, separator(root))
+		if pathLength(path) <= maxPath && !slices.ContainsFunc(parts, func(part string) bool { return len(part) > maxComponent }) {
+			return path, nil
+		}
+		if len(name) == 0 {
+			return "", fmt.Errorf("%s is longer than the %d characters that SQL Server allows; shorten directory, folder or file_name", path, maxPath)
+		}
+		name = name[:len(name)-1]
+		database = fmt.Sprintf("%s~~%x", n.escape(string(name)), hash[:4])
+	}
+}
+
+func (n naming) components(database string, stripe int) []string {
+	folder, file := n.Folder, n.FileName
+	if n.in.Database.Replicated {
+		folder, file = cmp.Or(n.GroupFolder, folder), cmp.Or(n.GroupFileName, file)
+	}
+	if !strings.Contains(strings.ToLower(file), "{filenumber}") {
+		file += "_{FileNumber}"
+	}
+	values := n.values(database, stripe)
+	var parts []string
+	for _, template := range splitFolder(folder) {
+		if part := n.expand(template, values); part != "" {
+			parts = append(parts, part)
+		}
+	}
+	extension := "bak"
+	if n.Type == chain.Log {
+		extension = "trn"
+	}
+	return append(parts, n.expand(file, values)+"_"+n.tag+"."+cmp.Or(n.Extension, extension))
+}
+
+func (n naming) expand(template string, values map[string]string) string {
+	text := token.ReplaceAllStringFunc(template, func(match string) string {
+		part := token.FindStringSubmatch(match)
+		if value := values[strings.ToLower(part[2])]; value != "" {
+			return part[1] + value
+		}
+		return ""
+	})
+	switch n.NameCase {
+	case "lower":
+		return strings.ToLower(text)
+	case "upper":
+		return strings.ToUpper(text)
+	}
+	return text
+}
+
+// values holds each token's text, by its name in lower case.
+func (n naming) values(database string, stripe int) map[string]string {
+	at := n.at
+	if n.NameTime == "utc" {
+		at = at.UTC()
+	}
+	host, instance, _ := strings.Cut(n.in.Server.Name, `\`)
+	owner := []string{host, instance}
+	if n.in.Database.Group != "" {
+		owner = []string{n.site.Cluster, n.in.Database.Group}
+	}
+	var copyOnly, number string
+	if n.CopyOnly {
+		copyOnly = "COPY_ONLY"
+	}
+	count := strconv.Itoa(n.stripes)
+	if n.stripes > 1 {
+		number = fmt.Sprintf("%0*d", len(count), stripe)
+	}
+	_, week := at.ISOWeek()
+	return map[string]string{
+		"server":     strings.Trim(n.escape(owner[0])+"$"+n.escape(owner[1]), "$"),
+		"servername": n.escape(host), "instancename": n.escape(instance), "servicename": n.escape(cmp.Or(instance, "MSSQLSERVER")),
+		"clustername": n.escape(n.site.Cluster), "availabilitygroupname": n.escape(n.in.Database.Group),
+		"databasename": database, "backuptype": strings.ToUpper(string(n.Type)), "copyonly": copyOnly,
+		"description": n.escape(n.Description), "backupsetname": n.escape(n.Name), "majorversion": strconv.Itoa(n.in.Server.Major),
+		"year": at.Format("2006"), "month": at.Format("01"), "day": at.Format("02"), "week": fmt.Sprintf("%02d", week), "weekday": at.Format("Monday"),
+		"hour": at.Format("15"), "minute": at.Format("04"), "second": at.Format("05"), "millisecond": at.Format(".000")[1:],
+		"filenumber": number, "numberoffiles": count,
+	}
+}
+
+func (n naming) escape(name string) string { return escape(name, n.medium()) }
+
+// escape writes what a file name cannot hold as ~ and two hex digits. It
+// escapes ~ too, so that no two names come out alike.
+func escape(name string, on medium) string {
+	var b strings.Builder
+	for i, r := range name {
+		atEdge := i == 0 || i == len(name)-1
+		unsafe := strings.ContainsRune(`\/:*?"<>|~[]`, r) || unicode.IsControl(r) ||
+			atEdge && (r == ' ' || r == '.') || i == 0 && reservedName.MatchString(name) ||
+			on != disk && (r > unicode.MaxASCII || strings.ContainsRune(" #%&+;=^`{}", r))
+		if !unsafe {
+			b.WriteRune(r)
+			continue
+		}
+		for _, octet := range []byte(string(r)) {
+			fmt.Fprintf(&b, "~%02X", octet)
+		}
+	}
+	return b.String()
+}
+
+func checkTemplate(template string, folder bool) error {
+	known := naming{Task: &Task{}}.values("", 0)
+	for _, part := range token.FindAllStringSubmatch(template, -1) {
+		if _, ok := known[strings.ToLower(part[2])]; !ok {
+			return fmt.Errorf("{%s} is not a token; there are %s", part[2], strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+		}
+	}
+	text := token.ReplaceAllString(template, "x")
+	switch {
+	case strings.ContainsAny(text, `{}:*?"<>|#%`) || strings.ContainsFunc(text, unicode.IsControl):
+		return fmt.Errorf("%q has characters that a name cannot", template)
+	case !folder && strings.ContainsAny(text, `\/`):
+		return errors.New("cannot hold a directory; use folder for that")
+	case slices.ContainsFunc(splitFolder(text), func(part string) bool { return strings.TrimRight(part, ". ") != part }):
+		return errors.New("no name can end in a dot or a space")
+	}
+	return nil
+}
+
+func splitFolder(template string) []string {
+	return strings.FieldsFunc(template, func(r rune) bool { return r == '/' || r == '\\' })
+}
+
+// separator follows the form of the path, since the server's system need not be maintd's.
+func separator(path string) string {
+	if strings.HasPrefix(path, "/") || mediumOf(path) != disk {
+		return "/"
+	}
+	return `\`
+}
+
+func trimSeparator(path string) string { return strings.TrimRight(path, `\/`) }
+
+// parent is the directory that holds path, or empty at the top.
+func parent(path string) string {
+	return path[:max(strings.LastIndexAny(path, `\/`), 0)]
+}
+
+func pathLength(path string) int { return len(utf16.Encode([]rune(path))) }

@@ -1,0 +1,252 @@
+package backup
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/tasks/backup/chain"
+)
+
+// Plan decides whether this server backs the database up, and with which type.
+func (t *Task) Plan(ctx context.Context, in tasks.Input) (tasks.Plan, error) {
+	if skip := t.leftOut(in.Server, in.Database); skip.Reason != "" {
+		return tasks.Plan{Skips: []tasks.Skip{skip}}, nil
+	}
+	s, err := in.Pool.Catalog(ctx, "")
+	if err != nil {
+		return tasks.Plan{}, mustFail(ctx, in, err)
+	}
+	defer s.Release()
+	p := &planner{Task: t, in: in, session: s}
+	err = p.decide(ctx)
+	if err == nil && in.Preview {
+		err = p.preview(ctx)
+	}
+	return p.plan, mustFail(ctx, in, err)
+}
+
+// leftOut says why a database gets no backup, from what sys.databases tells.
+// A state that someone chose is a skip. Any other fails the run.
+func (t *Task) leftOut(server mssql.Server, db tasks.Database) tasks.Skip {
+	skip := func(reason string) tasks.Skip { return tasks.Skip{Reason: reason} }
+	switch {
+	case db.Name == "tempdb":
+		return tasks.Skip{Reason: "tempdb cannot be backed up; remove it from the job", Fails: true}
+	case db.Snapshot:
+		return skip("the database is a snapshot")
+	case db.Standby:
+		return skip("the database is in standby")
+	case t.Updateability == "read_write" && db.ReadOnly, t.Updateability == "read_only" && !db.ReadOnly:
+		return skip("the job takes only " + strings.ReplaceAll(t.Updateability, "_", "-") + " databases")
+	case t.Type == chain.Log && db.Name == "master":
+		return skip("master allows no log backups")
+	case t.Type == chain.Log && db.Recovery == "simple":
+		return skip(simpleRecovery)
+	case db.State != "online":
+		return tasks.Skip{Reason: db.Closed(), Fails: db.State != "offline" && db.State != "restoring"}
+	}
+	return tasks.Skip{Reason: t.unsupported(server), Fails: true}
+}
+
+const simpleRecovery = "the database is in simple recovery"
+
+// planner builds one database's plan.
+type planner struct {
+	*Task
+	in      tasks.Input
+	session *mssql.Session
+	state   state
+	plan    tasks.Plan
+}
+
+func (p *planner) decide(ctx context.Context) (err error) {
+	db := p.in.Database
+	if p.Type == chain.Log && !p.IncludeLogShipped {
+		switch shipped, err := logShipped(ctx, p.session, db.Name); {
+		case mssql.Denied(err):
+			return fmt.Errorf("cannot tell whether the database is log-shipped; grant SELECT on msdb.dbo.log_shipping_primary_databases, or set include_log_shipped: %w", err)
+		case err != nil:
+			return err
+		case shipped:
+			return p.skip("log shipping backs up this database's log", false)
+		}
+	}
+	if p.state, err = readState(ctx, p.session, db.Name); err != nil {
+		return err
+	}
+	if db.Secondary {
+		return p.onSecondary(ctx)
+	}
+	if p.Type == chain.Diff && db.Name == "master" {
+		return p.addFull(ctx, "master allows only full backups", false)
+	}
+	if p.Type == chain.Log && db.ReadOnly && p.state.logStart == "" {
+		return p.skip("the database is read-only and has no log chain", false)
+	}
+
+	missing, err := p.missingBase(ctx, p.session, p.in, p.state)
+	if err != nil {
+		return err
+	}
+	if missing != "" {
+		if err := p.withoutBase(ctx, missing); err != nil || p.Type == chain.Diff || p.state.logStart == "" {
+			return err
+		}
+		// The log can be backed up all the same, and must not wait for the full backup.
+	}
+	if preferred := p.preferredPeer(ctx, p.in); preferred != "" {
+		return p.leaveToReplica("the availability group prefers " + preferred + " for backups")
+	}
+	return p.addOwnType(ctx)
+}
+
+func (p *planner) withoutBase(ctx context.Context, missing string) error {
+	if refusal := p.refusesFull(missing); refusal != "" {
+		return p.skip(refusal, true)
+	}
+	p.plan.Warnings = append(p.plan.Warnings, p.fullInstead(missing))
+	return p.addFull(ctx, missing, true)
+}
+
+// refusesFull says why a missing base is not made up for, or is empty.
+func (t *Task) refusesFull(missing string) string {
+	switch {
+	case t.OnNoBase == "fail":
+		return missing + ", and on_no_base is fail; take a full backup"
+	case t.CopyOnly:
+		return missing + ", and a copy-only job starts no chain; take a full backup"
+	}
+	return ""
+}
+
+func (t *Task) fullInstead(why string) string {
+	return fmt.Sprintf("the %s backup becomes a full one: %s", t.Type, why)
+}
+
+func (p *planner) onSecondary(ctx context.Context) error {
+	if !p.allowedOnSecondary() || p.IgnorePreference {
+		return p.leaveToReplica("the availability group's primary takes this backup")
+	}
+	if preferred, err := preferredHere(ctx, p.session, p.in.Database.Name); err != nil {
+		return err
+	} else if !preferred {
+		return p.leaveToReplica("this secondary replica is not the preferred one for backups, or is not synchronizing")
+	}
+	if p.Type == chain.Log && p.state.fork.ID != "" && p.state.logStart == "" {
+		return p.skip(noChain+", which only a full backup on the primary can start", !primaryInJob(ctx, p.in))
+	}
+	return p.addOwnType(ctx)
+}
+
+// leaveToReplica still expires the files that this replica wrote before the roles changed.
+func (p *planner) leaveToReplica(reason string) error {
+	if p.retains() {
+		written, err := p.in.Memory.Recall(p.in.Server.Name, p.in.Database.Name, fileFact)
+		if err != nil {
+			return err
+		}
+		if len(written) > 0 {
+			p.plan.Work = append(p.plan.Work, tasks.Work{Steps: []tasks.Step{p.retention(nil)}})
+		}
+	}
+	return p.skip(reason, false)
+}
+
+func (p *planner) addOwnType(ctx context.Context) error {
+	c, known, err := p.readChanges(ctx, p.session, p.in, p.state)
+	if err != nil {
+		if p.session.Lost() || ctx.Err() != nil {
+			return err
+		}
+		p.plan.Warnings = append(p.plan.Warnings, "cannot tell how much has changed, so the options that depend on it do not apply: "+err.Error())
+	}
+	step := intent{Type: p.Type}
+	switch {
+	case p.Type == chain.Full:
+		step.Size = p.state.size
+	case !known:
+	case p.Type == chain.Log:
+		age := p.state.now.Sub(c.lastLog)
+		if c.log < p.MinLogSize && age >= 0 && age < time.Duration(p.MaxLogInterval) {
+			return p.skip(fmt.Sprintf("less than %v of log since the backup %s ago", p.MinLogSize, value.Rough(age)), false)
+		}
+		step.Size = c.log
+	case c.allocated < p.FullIfSmaller:
+		return p.addFull(ctx, fmt.Sprintf("the database is smaller than %v", p.FullIfSmaller), false)
+	case p.FullIfChanged > 0 && c.modified*100 >= c.allocated*value.Size(p.FullIfChanged):
+		return p.addFull(ctx, fmt.Sprintf("%d%% of the database has changed", c.modified*100/max(c.allocated, 1)), false)
+	default:
+		step.Size = c.modified
+	}
+	return p.add(ctx, step, "")
+}
+
+func (p *planner) addFull(ctx context.Context, why string, forBase bool) error {
+	return p.add(ctx, intent{Type: chain.Full, Size: p.state.size, ForBase: forBase}, fmt.Sprintf("in place of a %s backup: %s", p.Type, why))
+}
+
+func (p *planner) add(ctx context.Context, step intent, reason string) (err error) {
+	o := p.optionsFor(step.Type, p.in)
+	if problem := o.unsupported(p.in.Server); problem != "" {
+		return p.skip(problem, true)
+	}
+	step.ID = newTag()
+	if step.Site, err = o.readSite(ctx, p.session, p.in, p.state); err != nil {
+		return err
+	}
+	if _, err := (naming{o, p.in, step.Site, p.state.now, step.ID, o.stripes(step.Size)}).paths(); err != nil {
+		return err
+	}
+	// Without a size, a guess keeps the larger databases first.
+	size := step.Size
+	if size == 0 {
+		size = p.state.size / 20
+	}
+	steps := []tasks.Step{{Kind: "backup-" + string(step.Type), Reason: reason, Pages: int64(size / pageSize), Intent: tasks.Encode(step)}}
+	if p.in.Preview && o.Verify {
+		steps = append(steps, tasks.Step{Kind: verifyStep, Pages: steps[0].Pages, Intent: steps[0].Intent})
+	}
+	p.plan.Work = append(p.plan.Work, tasks.Work{Queue: queueFor(step.Type), Steps: steps})
+	return nil
+}
+
+func (p *planner) skip(reason string, fails bool) error {
+	p.plan.Skips = append(p.plan.Skips, tasks.Skip{Reason: reason, Fails: fails})
+	return nil
+}
+
+// preview adds what retention would delete if the planned backups succeed.
+func (p *planner) preview(ctx context.Context) error {
+	if !p.retains() || len(p.plan.Work) == 0 {
+		return nil
+	}
+	var planned []record
+	if p.plan.Work[0].Steps[0].Kind == "backup-"+string(chain.Full) {
+		full := p.state.nextLog()
+		full.ID, full.Type, full.First, full.FirstFork = "planned", chain.Full, chain.End, full.LastFork
+		full.CopyOnly = p.optionsFor(chain.Full, p.in).CopyOnly
+		planned = append(planned, record{backup: backup{Set: full}, Job: p.in.Job, Recorded: p.in.Now})
+	}
+	verdict, err := p.judge(ctx, p.session, p.in, planned)
+	if err != nil {
+		return err
+	}
+	p.plan.Warnings = append(p.plan.Warnings, verdict.warnings()...)
+	last := &p.plan.Work[len(p.plan.Work)-1]
+	if last.Steps[0].Kind == retentionStep {
+		last.Steps = nil
+	}
+	last.Steps = append(last.Steps, p.retention(verdict.paths()))
+	return nil
+}
+
+func logShipped(ctx context.Context, s *mssql.Session, database string) (bool, error) {
+	rows, err := mssql.Query(ctx, s, "SELECT 1 FROM msdb.dbo.log_shipping_primary_databases WHERE primary_database = @p1",
+		func(one *int) []any { return []any{one} }, database)
+	return len(rows) > 0, err
+}

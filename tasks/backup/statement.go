@@ -1,0 +1,170 @@
+package backup
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/tasks/backup/chain"
+)
+
+// The editions of engine edition 2 that compress and encrypt, which Web does not.
+const (
+	standardEdition          = -1534726760
+	standardDeveloperEdition = -1785266663
+)
+
+func canCompress(server mssql.Server) bool {
+	return server.Enterprise() || server.EditionID == standardEdition || server.EditionID == standardDeveloperEdition
+}
+
+// unsupported says why the server cannot take this job's backups, or is empty.
+// Nothing that was asked for is left out silently.
+func (t *Task) unsupported(server mssql.Server) string {
+	switch {
+	case server.Edition == mssql.AzureDatabase:
+		return "Azure SQL Database takes its own backups, and allows no others; remove it from this job"
+	case server.Edition == mssql.AzureInstance && (t.Type != chain.Full || !t.CopyOnly || t.medium() != azure):
+		return "a Managed Instance allows only type full with copy_only, to an https:// url"
+	case len(t.Mirror) > 0 && server.Edition != mssql.Enterprise:
+		return "mirror needs Enterprise edition"
+	case !canCompress(server) && (t.Compress != nil && *t.Compress || t.CompressionAlgorithm != ""):
+		return "this edition cannot compress backups; leave the compression options out"
+	case !canCompress(server) && t.encrypts():
+		return "this edition cannot encrypt backups"
+	case t.medium() == s3 && (!server.Since(2022) || server.Edition == mssql.Express):
+		return "backup to S3 needs SQL Server 2022 or later, and not Express"
+	case (t.CompressionAlgorithm == "zstd" || t.CompressionLevel != "") && !server.Since(2025):
+		return "zstd and compression_level need SQL Server 2025 or later"
+	case t.CompressionAlgorithm != "" && !server.Since(2022):
+		return "compression_algorithm needs SQL Server 2022 or later"
+	case t.MaxTransferSize > 4*value.MB && !server.Since(2022):
+		return "a max_transfer_size above 4MB needs SQL Server 2022 or later"
+	}
+	return ""
+}
+
+// transferSize raises Azure's default, with which a blob ends at 48 GB.
+func (t *Task) transferSize() value.Size {
+	if t.medium() == azure && t.Credential == "" {
+		return cmp.Or(t.MaxTransferSize, 4*value.MB)
+	}
+	return t.MaxTransferSize
+}
+
+// stripes is the number of files for a backup of about that size.
+func (t *Task) stripes(size value.Size) int {
+	if size > 0 && size < t.MinStripeSize {
+		return 1
+	}
+	limit := t.MaxFileSize
+	switch {
+	case limit > 0 || t.Credential != "":
+	case t.medium() == azure:
+		limit = 50_000 * t.transferSize()
+	case t.medium() == s3:
+		limit = 10_000 * cmp.Or(t.MaxTransferSize, 10*value.MB)
+	}
+	roots := len(t.roots(""))
+	count := max(t.Files, roots)
+	for limit > 0 && size/value.Size(count) > limit && count+roots <= maxStripes {
+		count += roots
+	}
+	return count
+}
+
+// backupSQL relies on new names: it overwrites nothing, as it has no INIT.
+func (t *Task) backupSQL(server mssql.Server, database string, copies [][]string) string {
+	statement := "BACKUP DATABASE "
+	if t.Type == chain.Log {
+		statement = "BACKUP LOG "
+	}
+	statement += mssql.Name(database) + " TO " + devices(copies[0])
+	var with clauses
+	for _, mirror := range copies[1:] {
+		statement += " MIRROR TO " + devices(mirror)
+		with.add(true, "FORMAT") // SQL Server starts a mirrored set in no other way
+	}
+	with.add(t.Type == chain.Diff, "DIFFERENTIAL")
+	with.add(t.CopyOnly, "COPY_ONLY")
+	with.add(t.Checksum, "CHECKSUM")
+	with.add(!t.Checksum, "NO_CHECKSUM")
+	with.add(canCompress(server), t.compressionSQL())
+	with.add(t.encrypts(), t.encryptionSQL())
+	with.add(t.BufferCount > 0, fmt.Sprintf("BUFFERCOUNT = %d", t.BufferCount))
+	with.add(t.transferSize() > 0, fmt.Sprintf("MAXTRANSFERSIZE = %d", t.transferSize()))
+	with.add(t.BlockSize > 0, fmt.Sprintf("BLOCKSIZE = %d", t.BlockSize))
+	with.add(t.Name != "", "NAME = "+mssql.Literal(t.Name))
+	with.add(t.Description != "", "DESCRIPTION = "+mssql.Literal(t.Description))
+	return statement + append(with, t.access().clauses("BACKUP")...).String()
+}
+
+func (t *Task) compressionSQL() string {
+	switch {
+	case t.Compress != nil && !*t.Compress:
+		return "NO_COMPRESSION"
+	case t.CompressionLevel != "":
+		return strings.ToUpper(fmt.Sprintf("COMPRESSION (ALGORITHM = %s, LEVEL = %s)", t.CompressionAlgorithm, t.CompressionLevel))
+	case t.CompressionAlgorithm != "":
+		return strings.ToUpper(fmt.Sprintf("COMPRESSION (ALGORITHM = %s)", t.CompressionAlgorithm))
+	}
+	return "COMPRESSION"
+}
+
+func (t *Task) encryptionSQL() string {
+	encryptor := "CERTIFICATE = " + mssql.Name(t.Certificate)
+	if t.AsymmetricKey != "" {
+		encryptor = "ASYMMETRIC KEY = " + mssql.Name(t.AsymmetricKey)
+	}
+	return fmt.Sprintf("ENCRYPTION (ALGORITHM = %s, SERVER %s)", strings.ToUpper(cmp.Or(t.EncryptionAlgorithm, "aes_256")), encryptor)
+}
+
+func verifySQL(stripes []string, checksum bool, a access) string {
+	with := a.clauses("RESTORE")
+	with.add(checksum, "CHECKSUM")
+	return "RESTORE VERIFYONLY FROM " + devices(stripes) + with.String()
+}
+
+// access is what it takes, beside the URL, to reach a backup.
+type access struct {
+	Credential string `json:"credential,omitempty"`
+	S3Region   string `json:"s3_region,omitempty"`
+}
+
+func (t *Task) access() access { return access{t.Credential, t.S3Region} }
+
+func (a access) clauses(verb string) (with clauses) {
+	with.add(a.Credential != "", "CREDENTIAL = "+mssql.Literal(a.Credential))
+	with.add(a.S3Region != "", verb+"_OPTIONS = "+mssql.Literal(`{"s3":{"region":"`+a.S3Region+`"}}`))
+	return with
+}
+
+func devices(paths []string) string {
+	list := make([]string, len(paths))
+	for i, path := range paths {
+		kind := "URL = "
+		if mediumOf(path) == disk {
+			kind = "DISK = "
+		}
+		list[i] = kind + mssql.Literal(path)
+	}
+	return strings.Join(list, ", ")
+}
+
+// clauses are the options after WITH.
+type clauses []string
+
+func (c *clauses) add(wanted bool, clause string) {
+	if wanted {
+		*c = append(*c, clause)
+	}
+}
+
+func (c clauses) String() string {
+	if len(c) == 0 {
+		return ""
+	}
+	return " WITH " + strings.Join(c, ", ")
+}

@@ -1,0 +1,171 @@
+// Package backup takes full, differential and log backups, deletes those that
+// no restore needs any more, and writes the scripts that restore them.
+//
+// A mistake here loses data. When unsure, the code keeps the file and says so.
+package backup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/tasks/backup/chain"
+)
+
+// Definition introduces the task.
+var Definition = tasks.Definition{
+	Name: "backup",
+	Help: "Take full, differential or log backups, verify them, and delete those that are no longer needed.",
+	New:  func() tasks.Task { return defaults() },
+}
+
+// The kinds of step, beside backup-full, backup-diff and backup-log.
+const (
+	verifyStep    = "verify"
+	retentionStep = "retention"
+)
+
+// Profile gives log backups a queue of their own, so that nothing delays them.
+func (t *Task) Profile() tasks.Profile {
+	profile := tasks.Profile{Queue: queueFor(t.Type), Databases: "user", Finishes: true, FromMaster: true}
+	if t.Type == chain.Full {
+		profile.Databases = "all"
+	}
+	return profile
+}
+
+func queueFor(kind chain.Type) tasks.Queue {
+	if kind == chain.Log {
+		return tasks.LogBackups
+	}
+	return tasks.Backups
+}
+
+// intent describes a step. File names are not part of it: each attempt takes new ones.
+type intent struct {
+	// ID tells this step's attempts from those that a crash left behind.
+	ID   string     `json:"id,omitempty"`
+	Type chain.Type `json:"type,omitempty"`
+	Size value.Size `json:"size,omitempty"`
+	Site site       `json:"site,omitzero"`
+	// ForBase marks a full backup that is wanted only while there is no base.
+	ForBase bool `json:"for_base,omitempty"`
+	// Backup is what a verify step reads.
+	Backup *record `json:"backup,omitempty"`
+	// Expired is what a previewed retention step would delete.
+	Expired []string `json:"expired,omitempty"`
+}
+
+// Run carries out one step.
+func (t *Task) Run(ctx context.Context, x tasks.Execution) (result tasks.Result, err error) {
+	step, err := tasks.Decode[intent](x.Step.Intent)
+	switch {
+	case err != nil:
+	case x.Step.Kind == verifyStep:
+		result, err = t.verify(ctx, x, *step.Backup)
+	case x.Step.Kind == retentionStep:
+		result, err = t.retain(ctx, x)
+	default:
+		result, err = t.backUp(ctx, x, step)
+	}
+	return result, mustFail(ctx, x.Input, err)
+}
+
+// mustFail keeps an error from passing as a skip or a deferral. Only a database
+// that is really gone needs no backup.
+func mustFail(ctx context.Context, in tasks.Input, err error) error {
+	switch mssql.Classify(err) {
+	case mssql.Vanished:
+		if _, again := tasks.ReadDatabase(ctx, in.Pool, in.Database.Name); mssql.Classify(again) == mssql.Vanished {
+			return again
+		}
+		return mssql.Mark(mssql.Permanent, err)
+	case mssql.Unavailable:
+		return mssql.Mark(mssql.Permanent, err)
+	case mssql.Busy:
+		return mssql.Mark(mssql.Transient, err)
+	}
+	return err
+}
+
+// Statement shows a step. The names are examples, as a run picks its own.
+func (t *Task) Statement(in tasks.Input, step tasks.Step, _ tasks.Grant) string {
+	planned, err := tasks.Decode[intent](step.Intent)
+	if err != nil {
+		return comment(err.Error())
+	}
+	if step.Kind == retentionStep {
+		lines := []string{comment(fmt.Sprintf("retention would delete %d files", len(planned.Expired)))}
+		for _, path := range planned.Expired {
+			lines = append(lines, comment("  "+path))
+		}
+		return strings.Join(lines, "\n")
+	}
+	o := t.optionsFor(planned.Type, in)
+	copies, err := naming{o, in, planned.Site, in.Now.In(planned.Site.zone()), planned.ID, o.stripes(planned.Size)}.paths()
+	if err != nil {
+		return comment(err.Error())
+	}
+	var statements []string
+	if step.Kind == verifyStep {
+		for _, stripes := range copies {
+			statements = append(statements, verifySQL(stripes, o.Checksum, o.access()))
+		}
+		return strings.Join(statements, ";\n")
+	}
+	for _, directory := range directories(copies) {
+		statements = append(statements, "EXEC "+createDirectoryCall(directory))
+	}
+	return strings.Join(append(statements, o.backupSQL(in.Server, in.Database.Name, copies)), ";\n")
+}
+
+func comment(text string) string { return "-- " + value.Plain(text) }
+
+// optionsFor returns the options for a backup of that type. A full backup in
+// place of another takes those of the database's full job, where there is one.
+func (t *Task) optionsFor(kind chain.Type, in tasks.Input) *Task {
+	if kind == t.Type {
+		return t
+	}
+	full := *t
+	full.Extension = ""
+	for _, other := range siblings(in) {
+		if other.Type == chain.Full && !other.CopyOnly {
+			return other
+		}
+		if other.Type == chain.Full {
+			full = *other
+		}
+	}
+	full.Type, full.CopyOnly = chain.Full, false
+	return &full
+}
+
+// siblings lists the other backup jobs that cover the database.
+func siblings(in tasks.Input) []*Task {
+	if in.Siblings == nil {
+		return nil
+	}
+	var found []*Task
+	for _, task := range in.Siblings() {
+		if other, ok := task.(*Task); ok {
+			found = append(found, other)
+		}
+	}
+	return found
+}
+
+// directories lists those that hold the files, once each.
+func directories(copies [][]string) []string {
+	var found []string
+	for _, path := range slices.Concat(copies...) {
+		if mediumOf(path) == disk && !slices.Contains(found, parent(path)) {
+			found = append(found, parent(path))
+		}
+	}
+	return found
+}
