@@ -18,9 +18,6 @@ const (
 	// Corruption stands from a failed integrity check until a whole-database
 	// check at least as thorough passes. Backups are not deleted meanwhile.
 	Corruption = "corruption"
-	// GoodCheck holds, under the empty key, the time.Time at which a
-	// whole-database integrity check last passed.
-	GoodCheck = "good-check"
 )
 
 // Memory keeps facts.

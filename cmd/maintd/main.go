@@ -19,6 +19,7 @@ import (
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/terminal"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/tasks/backup"
 	"github.com/maintd/maintd/tasks/checkdb"
 	"github.com/maintd/maintd/tasks/reindex"
 	"github.com/maintd/maintd/tasks/sqltask"
@@ -28,6 +29,7 @@ import (
 var allTasks = []tasks.Definition{
 	updatestats.Definition,
 	reindex.Definition,
+	backup.Definition,
 	checkdb.Definition,
 	sqltask.Definition,
 }
@@ -113,6 +115,7 @@ Exit codes: 0 success, 1 some work failed or the job is already running,
 		a.resumeCommand(),
 		a.queueCommand(),
 		a.conversationsCommand(),
+		a.restoreScriptCommand(),
 		a.configCommand(),
 		a.versionCommand(),
 	)

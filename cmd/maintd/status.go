@@ -21,13 +21,25 @@ type statusResult struct {
 }
 
 func (a *app) statusCommand() *cobra.Command {
+	var backups bool
+	var server string
 	cmd := &cobra.Command{
 		Use:     "status",
 		Short:   "Show what runs now, and what needs attention",
-		Example: "  maintd status\n  maintd status --json",
+		Example: "  maintd status\n  maintd status --json\n  maintd status --backups",
 		Args:    cobra.NoArgs,
-		RunE:    func(*cobra.Command, []string) error { return a.status() },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch {
+			case backups:
+				return a.backupStatus(cmd.Context(), server)
+			case server != "":
+				return usagef("--server applies only to --backups")
+			}
+			return a.status()
+		},
 	}
+	cmd.Flags().BoolVar(&backups, "backups", false, "show each database's last backups and good check; exit 1 if one is past max_age")
+	cmd.Flags().StringVar(&server, "server", "", "with --backups, only the server or group of this `NAME`")
 	return cmd
 }
 

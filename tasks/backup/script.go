@@ -54,6 +54,8 @@ func (e *GapError) Error() string {
 	return fmt.Sprintf("%s cannot be restored as asked: %v", mssql.Name(e.Database), e.Gap)
 }
 
+func (e *GapError) Unwrap() error { return e.Gap }
+
 // scripter writes a Script.
 type scripter struct {
 	Restore

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// ErrNoBackup is the error of a Sequence from nothing.
+var ErrNoBackup = errors.New("there is no backup of it")
+
 // Sequence returns the backups to restore, in order, to reach a time. Without
 // log backups, only the second in which a backup finished can be reached. The
 // zero time asks for the newest backup. The error names what is missing.
@@ -15,7 +18,7 @@ import (
 func Sequence(sets []*Set, current Fork, to time.Time) ([]*Set, error) {
 	h := newHistory(sets, current)
 	if len(h.sets) == 0 {
-		return nil, errors.New("there is no backup")
+		return nil, ErrNoBackup
 	}
 	if to.IsZero() {
 		return h.newest()

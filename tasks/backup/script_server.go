@@ -4,105 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/maintd/maintd/internal/mssql"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
-
-var errSameName = errors.New("--as names the database itself; leave it out to restore over the original")
-
-// ScriptFromRecord writes a restore script from maintd's own record, for when
-// the server is gone. server is an @@SERVERNAME, and may be empty if only one
-// server or availability group has a database of that name. If the backups do
-// not suffice, the error is a *GapError.
-func ScriptFromRecord(memory tasks.Memory, server string, r Restore) (Script, error) {
-	if strings.EqualFold(r.As, r.Database) {
-		return Script{}, errSameName
-	}
-	records, err := recallRecords(memory, "", r.Database, fileFact)
-	if err != nil {
-		return Script{}, err
-	}
-	if records, err = ofServer(records, server, r.Database); err != nil {
-		return Script{}, err
-	}
-	w := &scripter{Restore: r, source: "record", notes: []string{"The files were not checked, and backups that maintd did not take are not known."}}
-	var backups []*backup
-	var unlisted []string
-	for i, written := range records {
-		if written.ID == "" {
-			unlisted = append(unlisted, written.paths()...)
-		} else {
-			backups = append(backups, &records[i].backup)
-		}
-	}
-	attempts, err := recallRecords(memory, "", r.Database, attemptFact)
-	if err != nil {
-		return Script{}, err
-	}
-	for _, a := range attempts {
-		if slices.ContainsFunc(records, func(written record) bool { return written.server == a.server }) {
-			unlisted = append(unlisted, a.paths()...)
-		}
-	}
-	sequence, err := w.sequence(backups, chain.Fork{})
-	if len(unlisted) > 0 {
-		hint := "RESTORE HEADERONLY tells whether these files, of which maintd knows only the names, hold more: " + strings.Join(unlisted, ", ")
-		if w.notes = append(w.notes, hint); err != nil {
-			err = fmt.Errorf("%w; %s", err, hint)
-		}
-	}
-	if err != nil {
-		return Script{}, err
-	}
-	return w.write(sequence), nil
-}
-
-// ofServer keeps the records of one server, and of its availability group's other replicas.
-func ofServer(records []record, server, database string) ([]record, error) {
-	servers := map[string]bool{}
-	for _, r := range records {
-		servers[r.server] = true
-	}
-	names := slices.Sorted(maps.Keys(servers))
-	if len(names) == 0 || server != "" && !containsFold(names, server) {
-		return nil, fmt.Errorf("maintd has no record of a backup of %s there; check the spelling and letter case, and --state", mssql.Name(database))
-	}
-	subject := server
-	if subject == "" {
-		subject = names[0]
-	}
-	type member struct{ group, family string }
-	groups := map[member]bool{}
-	for _, r := range records {
-		if strings.EqualFold(r.server, subject) && r.Group != "" {
-			groups[member{r.Group, r.Family}] = true
-		}
-	}
-	holders := map[string]bool{}
-	for _, r := range records {
-		if strings.EqualFold(r.server, subject) || groups[member{r.Group, r.Family}] {
-			holders[r.server] = true
-		}
-	}
-	if server == "" && len(holders) < len(names) {
-		return nil, fmt.Errorf("%s each have a database %s; choose one with --server", strings.Join(names, " and "), mssql.Name(database))
-	}
-	return slices.DeleteFunc(records, func(r record) bool { return !holders[r.server] }), nil
-}
 
 // ScriptFromServer writes a restore script from msdb, whoever took the backups.
 // Of peers, only the replicas of the database's availability group are read. It
 // passes over backups whose files the server finds missing. If the backups do
 // not suffice, the error is a *GapError.
 func ScriptFromServer(ctx context.Context, pool *mssql.Pool, peers []*mssql.Pool, r Restore) (Script, error) {
-	if strings.EqualFold(r.As, r.Database) {
-		return Script{}, errSameName
-	}
 	if r.As != "" {
 		if _, err := tasks.ReadDatabase(ctx, pool, r.As); err == nil {
 			return Script{}, fmt.Errorf("a database %s exists already; drop it, or choose another name for --as", mssql.Name(r.As))

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/mssql"
+)
+
+// contact is a server that was tried. It has a pool, or else an error.
+type contact struct {
+	config.Server
+	pool *mssql.Pool
+	err  error
+}
+
+// fleet is servers that were tried at once, so that dead ones cost one timeout in all.
+type fleet []contact
+
+// reach connects to the servers that name selects, and to the others, which
+// may hold replicas of their databases. The caller closes all.
+func (a *app) reach(ctx context.Context, name string) (selected, all fleet, err error) {
+	servers, err := a.servers(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	count := len(servers)
+	if a.dsn == "" && name != "" {
+		others, _ := a.servers("")
+		for _, other := range others {
+			if !slices.ContainsFunc(servers, func(s config.Server) bool { return s.Name == other.Name }) {
+				servers = append(servers, other)
+			}
+		}
+	}
+	all = make(fleet, len(servers))
+	for i, server := range servers {
+		all[i].Server = server
+	}
+	selected = all[:count]
+	selected.connect(ctx)
+	if slices.ContainsFunc(selected, func(c contact) bool { return c.replicates(ctx) }) {
+		all[count:].connect(ctx)
+	}
+	return selected, all, nil
+}
+
+func (f fleet) connect(ctx context.Context) {
+	var tries sync.WaitGroup
+	for i := range f {
+		tries.Go(func() {
+			c := &f[i]
+			var dsn mssql.DSN
+			if dsn, c.err = c.Connect(); c.err != nil {
+				return
+			}
+			pool := mssql.NewPool(dsn, nil)
+			if _, c.err = pool.Server(ctx); c.err == nil {
+				c.pool = pool
+			} else {
+				pool.Close()
+			}
+		})
+	}
+	tries.Wait()
+}
+
+func (c contact) replicates(ctx context.Context) bool {
+	if c.pool == nil {
+		return false
+	}
+	server, _ := c.pool.Server(ctx)
+	return server.HADR
+}
+
+// peersOf lists the other servers that answered and have availability groups.
+func (f fleet) peersOf(ctx context.Context, of contact) (peers []*mssql.Pool) {
+	for _, c := range f {
+		if c.pool != of.pool && c.replicates(ctx) {
+			peers = append(peers, c.pool)
+		}
+	}
+	return peers
+}
+
+func (f fleet) close() {
+	for _, c := range f {
+		if c.pool != nil {
+			c.pool.Close()
+		}
+	}
+}
+
+var errNeverReached = errors.New("maintd has no record of that server")
+
+// instanceOf finds the @@SERVERNAME that a server had when a run last reached it.
+func instanceOf(log history.Log, server string) (string, error) {
+	for _, outcome := range []history.RunOutcome{history.Succeeded, ""} {
+		runs, err := log.Runs(history.Filter{Server: server, Outcome: string(outcome), Limit: 1000})
+		if err != nil {
+			return "", err
+		}
+		for _, run := range runs {
+			if run.Instance != "" {
+				return run.Instance, nil
+			}
+		}
+	}
+	return "", errNeverReached
+}

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/tasks/backup"
+	"github.com/maintd/maintd/tasks/backup/chain"
+)
+
+type restoreFlags struct{ to, as, server, from string }
+
+func (a *app) restoreScriptCommand() *cobra.Command {
+	var f restoreFlags
+	cmd := &cobra.Command{
+		Use:   "restore-script DATABASE",
+		Short: "Print the statements that restore a database",
+		Long: `Print the RESTORE sequence for a database, or name the gap in its backups. Nothing is run.
+It reads the server's msdb or, when the server is gone, maintd's own record.`,
+		Example: `  maintd restore-script Sales --server prod
+  maintd restore-script Sales --to "2027-01-31 14:05" --as Sales_before > restore.sql
+  maintd restore-script Sales --from record --state /var/lib/maintd`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.restoreScript(cmd.Context(), f, args[0]) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.to, "to", "", "stop at this `TIME`, in this machine's zone unless it names one (default: the latest)")
+	flags.StringVar(&f.as, "as", "", "restore to a new database of this `NAME`, beside the original")
+	flags.StringVar(&f.server, "server", "", "the `NAME` of the database's server, where there are several")
+	flags.StringVar(&f.from, "from", "", "use only this `SOURCE`: msdb or record")
+	return cmd
+}
+
+func (a *app) restoreScript(ctx context.Context, f restoreFlags, database string) error {
+	to, err := parseTime("--to", f.to, past)
+	request := backup.Restore{Database: database, To: to, As: f.as}
+	switch f.from = strings.ToLower(f.from); {
+	case err != nil:
+		return err
+	case !slices.Contains([]string{"", "msdb", "record"}, f.from):
+		return usagef("--from is msdb or record, not %q", f.from)
+	case database == "":
+		return usagef("name the database to restore")
+	case strings.EqualFold(f.as, database):
+		return usagef("--as names the database itself; leave it out to restore over the original")
+	}
+	var script backup.Script
+	if f.from == "record" {
+		script, err = a.scriptFromRecord(f.server, request)
+	} else {
+		script, err = a.scriptFromServer(ctx, f, request)
+	}
+	if err != nil {
+		return err
+	}
+	return a.print(script, func() { a.printSQL(script.SQL) })
+}
+
+// scriptFromServer turns to the record when the server is gone, or was set up afresh.
+func (a *app) scriptFromServer(ctx context.Context, f restoreFlags, request backup.Restore) (script backup.Script, err error) {
+	if servers, err := a.servers(f.server); err != nil {
+		return script, err
+	} else if len(servers) != 1 {
+		return script, usagef("choose the database's server with --server")
+	}
+	selected, all, err := a.reach(ctx, f.server)
+	if err != nil {
+		return script, err
+	}
+	defer all.close()
+	server := selected[0]
+	if err = server.err; err == nil {
+		if script, err = backup.ScriptFromServer(ctx, server.pool, all.peersOf(ctx, server), request); !errors.Is(err, chain.ErrNoBackup) {
+			return script, err
+		}
+	}
+	if f.from == "msdb" || ctx.Err() != nil {
+		return script, err
+	}
+	script, recordErr := a.scriptFromRecord(server.Name, request)
+	if recordErr != nil {
+		return script, fmt.Errorf("from msdb: %w\nfrom maintd's own record: %w", err, recordErr)
+	}
+	terminal.Block(a.errOut, "", fmt.Sprintf("maintd: %v\nThe script comes from maintd's own record.", err))
+	return script, nil
+}
+
+// scriptFromRecord takes a server's name in the config, or its @@SERVERNAME.
+func (a *app) scriptFromRecord(server string, request backup.Restore) (script backup.Script, err error) {
+	err = a.withHistory(func(log history.Log) error {
+		if server != "" {
+			if instance, err := instanceOf(log, server); err == nil {
+				server = instance
+			} else if !errors.Is(err, errNeverReached) {
+				return err
+			}
+		}
+		script, err = backup.ScriptFromRecord(log, server, request)
+		return err
+	})
+	return script, err
+}
