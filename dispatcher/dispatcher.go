@@ -98,8 +98,24 @@ type Request struct {
 	// Resumes is the interrupted run that a Resumed one carries on: it has the
 	// same deadline, and does not repeat the tables that were finished.
 	Resumes history.Run
+	// Deadline, unless it is zero, ends the run before its window or time limit would.
+	Deadline time.Time
 	// Only is the one table of a Retry: see Quarantine.
 	Only history.Object
+}
+
+// Until is when the time is up for a run that starts now, or zero for never.
+func (req Request) Until(now time.Time) (until time.Time) {
+	if req.Job.Window != nil {
+		span, _ := req.Job.Window.At(now)
+		until = span.Close
+	}
+	for _, limit := range []time.Time{req.Deadline, req.Resumes.WindowClose, afterOrZero(now, req.Job.TimeLimit)} {
+		if !limit.IsZero() && (until.IsZero() || limit.Before(until)) {
+			until = limit
+		}
+	}
+	return until
 }
 
 // ErrAlreadyRunning is wrapped when a job is not started a second time.

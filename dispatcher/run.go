@@ -87,13 +87,9 @@ func newRun(d *Dispatcher, req Request, now time.Time) *Run {
 	r.ctx, r.stop = context.WithCancelCause(context.Background())
 	if job.Window != nil {
 		span, _ := job.Window.At(now)
-		r.record.WindowOpen, r.deadline = span.Open, span.Close
+		r.record.WindowOpen = span.Open
 	}
-	for _, limit := range []time.Time{req.Resumes.WindowClose, afterOrZero(now, job.TimeLimit)} {
-		if !limit.IsZero() && (r.deadline.IsZero() || limit.Before(r.deadline)) {
-			r.deadline = limit
-		}
-	}
+	r.deadline = req.Until(now)
 	r.record.WindowClose = r.deadline
 	return r
 }

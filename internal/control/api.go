@@ -19,7 +19,7 @@ const (
 	cleanupCall       endpoint[broker.ID, nothing]             = "cleanup"
 	pauseCall         endpoint[dispatcher.Pause, nothing]      = "pause"
 	resumeCall        endpoint[dispatcher.Pause, nothing]      = "resume"
-	reloadCall        endpoint[nothing, nothing]               = "reload"
+	reloadCall        endpoint[nothing, Reloaded]              = "reload"
 )
 
 // RunRequest asks for jobs to be run now.

@@ -178,7 +178,4 @@ func (c *Client) Resume(job, server string) error {
 }
 
 // Reload has the daemon read its config again.
-func (c *Client) Reload() error {
-	_, err := reloadCall.call(c, nothing{})
-	return err
-}
+func (c *Client) Reload() (Reloaded, error) { return reloadCall.call(c, nothing{}) }

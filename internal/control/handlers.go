@@ -43,11 +43,12 @@ func (o *Owner) routes() *http.ServeMux {
 	cleanupCall.serve(mux, func(id broker.ID) (nothing, error) { return nothing{}, o.Dispatcher.CleanupConversation(id) })
 	pauseCall.serve(mux, func(p dispatcher.Pause) (nothing, error) { return nothing{}, o.Dispatcher.Pause(p) })
 	resumeCall.serve(mux, func(p dispatcher.Pause) (nothing, error) { return nothing{}, o.Dispatcher.Resume(p.Job, p.Server) })
-	reloadCall.serve(mux, func(nothing) (nothing, error) {
+	reloadCall.serve(mux, func(nothing) (Reloaded, error) {
 		if o.options.Reload == nil {
-			return nothing{}, ErrNoDaemon
+			return Reloaded{}, ErrNoDaemon
 		}
-		return nothing{}, Usage(o.options.Reload())
+		reloaded, err := o.options.Reload()
+		return reloaded, Usage(err)
 	})
 	return mux
 }

@@ -31,7 +31,7 @@ type Options struct {
 	// when the owner retires; a daemon sees to that itself.
 	History time.Duration
 	// Reload is set by the daemon, and answers `maintd reload`.
-	Reload func() error
+	Reload func() (Reloaded, error)
 }
 
 // Owner holds a state directory, and hosts every run in it.
