@@ -106,6 +106,9 @@ func (h history) through(last *Set, to time.Time) ([]*Set, error) {
 			}
 			return nil, h.gapBefore(log, to)
 		}
+		if previous[0].Last != log.First {
+			return nil, fmt.Errorf("%s branches off inside %s, at LSN %s, where a restore must be stopped by hand", log, previous[0], log.First)
+		}
 		log = previous[0]
 	}
 	return nil, errors.New("the log backups form a circle")
