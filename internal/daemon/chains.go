@@ -1,0 +1,36 @@
+package daemon
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/internal/history"
+)
+
+// finish notes the end of a run. Once every part of its job has ended on that
+// server, the jobs that follow it there are owed a start.
+func (s *scheduler) finish(e *entry, run history.Run) {
+	e.Ended, e.Outcome, e.Instance = max(e.Ended, run.ID), run.Outcome, cmp.Or(run.Instance, e.Instance)
+	neighbours := s.byServer[e.job.Server.Name]
+	parts := slices.DeleteFunc(slices.Clone(neighbours), func(other *entry) bool { return other.job.Name != e.job.Name })
+	if slices.ContainsFunc(parts, func(part *entry) bool { return part.Outcome == "" || part != e && part.running > 0 }) {
+		return
+	}
+	succeeded, aborted := true, false
+	for _, part := range parts {
+		succeeded, aborted = succeeded && part.Outcome == history.Succeeded, aborted || part.Outcome == history.RunAborted
+		part.Outcome = ""
+	}
+	for _, next := range neighbours {
+		at := slices.IndexFunc(next.job.After, func(after config.After) bool { return after.Job == e.job.Name })
+		switch {
+		case at < 0:
+		case succeeded, next.job.After[at].Always && !aborted:
+			next.Owed, next.wake = owed{run.Ended, dispatcher.Chained}, s.host.Now()
+		default:
+			s.logOf(next).Warn().Str("after", e.job.Name).Msg("not started: the job that it follows did not succeed")
+		}
+	}
+}

@@ -1,0 +1,52 @@
+package daemon
+
+import (
+	"time"
+
+	"github.com/maintd/maintd/broker"
+	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/internal/control"
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/tasks"
+)
+
+// host is all that the scheduler knows of the world.
+type host interface {
+	tasks.Memory
+	// Now reads the wall clock, which may step.
+	Now() time.Time
+	Latest(history.RunOutcome) ([]history.Run, error)
+	// Start begins a run, and returns a function that waits for its record.
+	Start(dispatcher.Request) (wait func() history.Run, err error)
+	// Commit stores facts and queues notifications, all or none.
+	Commit([]tasks.Fact, []notify.Event) error
+}
+
+// ownerHost is the host that the owner of a state directory gives.
+type ownerHost struct {
+	history.Log
+	owner *control.Owner
+}
+
+// Now drops the monotonic reading, which would hide a step from comparisons.
+func (ownerHost) Now() time.Time { return time.Now().Round(0) }
+
+func (h ownerHost) Start(req dispatcher.Request) (func() history.Run, error) {
+	run, err := h.owner.Dispatcher.Start(req)
+	if err != nil {
+		return nil, err
+	}
+	return run.Wait, nil
+}
+
+func (h ownerHost) Commit(facts []tasks.Fact, events []notify.Event) error {
+	return h.owner.Broker.Write(func(tx *broker.Tx) error {
+		for _, event := range events {
+			if err := h.owner.Notifier.Queue(tx, event); err != nil {
+				return err
+			}
+		}
+		return history.SaveFacts(tx.Tx, facts...)
+	})
+}

@@ -1,0 +1,57 @@
+package daemon
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/internal/notify"
+)
+
+// miss is a start that did not take place.
+type miss struct {
+	job, server string
+	due         time.Time
+	reason      string
+}
+
+// miss logs a start that did not take place.
+func (s *scheduler) miss(e *entry, due time.Time, reason string) miss {
+	s.logOf(e).Warn().Time("due", due).Str("reason", reason).Msg("start missed")
+	return miss{e.job.Name, e.job.Server.Name, due, reason}
+}
+
+// overlap reports the owed start of a job that is still running.
+func (s *scheduler) overlap(e *entry, err error) {
+	if !e.Owed.exists() {
+		return
+	}
+	if m := s.miss(e, e.Owed.Due, err.Error()); !e.overlapTold {
+		s.missed, e.overlapTold = append(s.missed, m), true
+	}
+}
+
+func tooLate(job config.Job) string {
+	if job.Window == nil {
+		return "its time limit had passed before it could start"
+	}
+	return fmt.Sprintf("window %s had closed before it could start", job.Window.Name)
+}
+
+// missedEvents makes one notification for each job, however many servers it has.
+func missedEvents(misses []miss) (events []notify.Event) {
+	for _, m := range misses {
+		at := slices.IndexFunc(events, func(e notify.Event) bool { return e.Job == m.job })
+		if at < 0 {
+			at = len(events)
+			events = append(events, notify.Event{Kind: notify.Missed, Job: m.job, Server: m.server, Summary: m.job + " on " + m.server + " missed a start"})
+		}
+		event := &events[at]
+		event.Details = append(event.Details, fmt.Sprintf("%s, due %s: %s", m.server, m.due.Format("Mon 2006-01-02 15:04 MST"), m.reason))
+		if event.Server != m.server {
+			event.Server, event.Summary = "", fmt.Sprintf("%s missed %d starts on its servers", m.job, len(event.Details))
+		}
+	}
+	return events
+}

@@ -1,0 +1,220 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/tasks"
+)
+
+// longestSleep bounds how long a step of the clock goes unnoticed: timers do not follow it.
+const longestSleep = time.Minute
+
+// scheduler decides when each job starts. One goroutine uses it.
+type scheduler struct {
+	host host
+	log  zerolog.Logger
+
+	entries  []*entry // in the config's order
+	byKey    map[string]*entry
+	byServer map[string][]*entry
+	ended    chan history.Run
+	missed   []miss
+}
+
+func newScheduler(h host, log zerolog.Logger) (*scheduler, error) {
+	s := &scheduler{host: h, log: log, byKey: map[string]*entry{}, ended: make(chan history.Run)}
+	places, err := recallByKey[place](h, placeKind)
+	for key, p := range places {
+		s.byKey[key] = &entry{place: p, saved: p}
+	}
+	return s, err
+}
+
+// configure replaces the jobs. Those that are gone or disabled are forgotten,
+// so that nothing is made up for them when they return.
+func (s *scheduler) configure(jobs []config.Job) error {
+	runs, err := s.host.Latest("")
+	if err != nil {
+		return err
+	}
+	latest := map[string]history.Run{}
+	for _, run := range runs {
+		latest[keyOfRun(run)] = run
+	}
+	now, old, restarted := s.host.Now(), s.byKey, s.byServer == nil
+	s.entries, s.byKey, s.byServer = nil, map[string]*entry{}, map[string][]*entry{}
+	for _, job := range jobs {
+		if !job.Enabled || job.Schedule == nil && len(job.After) == 0 {
+			continue
+		}
+		key := keyOf(job)
+		e, known := old[key]
+		if delete(old, key); !known {
+			e = &entry{place: place{Ended: latest[key].ID, Instance: latest[key].Instance}}
+		}
+		e.setJob(job, now)
+		s.entries, s.byKey[key] = append(s.entries, e), e
+		s.byServer[job.Server.Name] = append(s.byServer[job.Server.Name], e)
+	}
+	if restarted {
+		s.recover(latest, now)
+	}
+	var forgotten []tasks.Fact
+	for key := range old {
+		forgotten = append(forgotten, tasks.Fact{Kind: placeKind, Key: key})
+	}
+	return s.host.Commit(forgotten, nil)
+}
+
+// loop starts jobs until ctx ends or it is interrupted.
+func (s *scheduler) loop(ctx context.Context, interrupt <-chan struct{}) error {
+	timer := time.NewTimer(longestSleep)
+	defer timer.Stop()
+	var last time.Time
+	for ctx.Err() == nil {
+		now := s.host.Now()
+		wake, err := s.pass(ctx, now, now.Before(last))
+		if err != nil {
+			return err
+		}
+		last = now
+		timer.Reset(earlier(wake, now.Add(longestSleep)).Sub(s.host.Now()))
+		select {
+		case <-timer.C:
+		case run := <-s.ended:
+			s.collect(run)
+		case <-interrupt:
+			// What has just come due still belongs to the old schedules.
+			_, err := s.pass(ctx, s.host.Now(), false)
+			return err
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+// collect takes every run that has ended, so that they share one commit.
+func (s *scheduler) collect(run history.Run) {
+	for {
+		if e := s.byKey[keyOfRun(run)]; e != nil {
+			e.running = max(0, e.running-1) // a reload may have replaced the entry
+			s.finish(e, run)
+		}
+		select {
+		case run = <-s.ended:
+		default:
+			return
+		}
+	}
+}
+
+// pass starts what is due, and returns when something next is.
+func (s *scheduler) pass(ctx context.Context, now time.Time, setBack bool) (wake time.Time, err error) {
+	var due []*entry
+	for _, e := range s.entries {
+		if !setBack && !reached(e.wake, now) {
+			continue
+		}
+		if lost := e.advance(now); !lost.IsZero() {
+			s.missed = append(s.missed, s.miss(e, lost, tooLate(e.job)))
+		}
+		due = append(due, e)
+	}
+	// Starting comes before saving: after a crash between the two, history shows the run.
+	err = s.startAll(ctx, due, now)
+	for _, e := range due {
+		e.wake = e.nextWake(now)
+	}
+	for _, e := range s.entries {
+		wake = earlier(wake, e.wake)
+	}
+	return wake, errors.Join(err, s.save())
+}
+
+// startAll starts the entries side by side, so that a fleet's runs share their commits.
+func (s *scheduler) startAll(ctx context.Context, due []*entry, now time.Time) (err error) {
+	type start struct {
+		entry *entry
+		wait  func() history.Run
+		err   error
+	}
+	var starts []*start
+	var starting sync.WaitGroup
+	for _, e := range due {
+		if req, ready := e.request(now); ready {
+			start := &start{entry: e}
+			starts = append(starts, start)
+			starting.Go(func() { start.wait, start.err = s.host.Start(req) })
+		}
+	}
+	starting.Wait()
+	for _, start := range starts {
+		err = cmp.Or(err, s.started(ctx, start.entry, start.wait, start.err))
+	}
+	return err
+}
+
+// request returns the run that the entry can start now. A start that is owed
+// goes before an interrupted run, whose unfinished work it takes first anyway.
+func (e *entry) request(now time.Time) (dispatcher.Request, bool) {
+	switch {
+	case !e.Owed.exists() && e.interrupted.ID == 0, !opening(e.job, now).Equal(now):
+		return dispatcher.Request{}, false
+	case e.Owed.exists():
+		return dispatcher.Request{Job: e.job, Trigger: e.Owed.Trigger, Deadline: deadline(e.job, e.Owed.Due)}, true
+	}
+	return dispatcher.Request{Job: e.job, Trigger: dispatcher.Resumed, Resumes: e.interrupted}, true
+}
+
+// started notes what came of a start.
+func (s *scheduler) started(ctx context.Context, e *entry, wait func() history.Run, err error) error {
+	e.interrupted = history.Run{}
+	if _, closed := errors.AsType[*dispatcher.WindowError](err); closed {
+		return nil // it closed this instant: the next pass finds the start missed
+	}
+	switch {
+	case errors.Is(err, dispatcher.ErrAlreadyRunning):
+		s.overlap(e, err)
+	case err != nil:
+		return err
+	default:
+		e.running, e.overlapTold = e.running+1, false
+		go func() {
+			select {
+			case s.ended <- wait():
+			case <-ctx.Done(): // the next start finds its end in history
+			}
+		}()
+	}
+	e.Owed = owed{}
+	return nil
+}
+
+// save commits the places that changed, with the notifications of missed starts.
+func (s *scheduler) save() error {
+	var facts []tasks.Fact
+	for _, e := range s.entries {
+		if e.place != e.saved {
+			facts = append(facts, tasks.Fact{Kind: placeKind, Key: keyOf(e.job), Value: tasks.Encode(e.place)})
+			e.saved = e.place
+		}
+	}
+	events := missedEvents(s.missed)
+	if s.missed = nil; len(facts)+len(events) == 0 {
+		return nil
+	}
+	return s.host.Commit(facts, events)
+}
+
+func (s *scheduler) logOf(e *entry) *zerolog.Logger {
+	return new(s.log.With().Str("job", e.job.Name).Str("server", e.job.Server.Name).Logger())
+}
