@@ -100,7 +100,9 @@ func explainLogin(dsn DSN, err error) error {
 		return fmt.Errorf("the certificate of %s is not trusted (%w); add to the DSN certificate=CA.pem to trust its issuer, servercertificate=SERVER.pem to pin it, or trustservercertificate=true to accept any", dsn.Address(), err)
 	case says("does not support encryption"):
 		return fmt.Errorf("%s does not offer encryption; give it a certificate, or add encrypt=disable to the DSN to send everything in the clear", dsn.Address())
-	case says("krb5", "Credential", "SSPI", "InitializeSecurityContext"):
+	case says("Networking_Error"):
+		return Mark(Away, fmt.Errorf("cannot reach the Kerberos KDC for %s: %w; check the realm's kdc in krb5.conf", dsn.Address(), err))
+	case says("krb5", "[Root cause:", "KRB Error", "keytab", "Credential", "credential cache", "SSPI", "InitializeSecurityContext"):
 		return fmt.Errorf("cannot log in to %s: %w; see docs/connections.md", dsn.Address(), err)
 	}
 	return Mark(Away, fmt.Errorf("cannot reach %s: %w; check the host and port, and that the server is up", dsn.Address(), err))
