@@ -5,7 +5,9 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-ARG TARGETOS TARGETARCH VERSION
+ARG TARGETOS
+ARG TARGETARCH
+ARG VERSION
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
     go build -trimpath -ldflags "-s -w ${VERSION:+-X main.version=$VERSION}" -o /out/maintd ./cmd/maintd \
     && mkdir /out/empty
