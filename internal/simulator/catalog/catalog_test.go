@@ -182,7 +182,7 @@ func TestRefusals(t *testing.T) {
 
 func TestColumnsHaveTheirDocumentedTypes(t *testing.T) {
 	result, err := run(&world{}, testEnv(), `SELECT database_name, first_lsn AS l, backup_set_id + @p1 FROM msdb.dbo.backupset`)
-	want := "[{database_name {nvarchar 128 0}} {l {numeric 25 0}} { {bigint 0 0}}]"
+	want := "[{database_name nvarchar(128)} {l numeric(25,0)} { bigint}]"
 	if got := fmt.Sprint(result.Columns); err != nil || got != want {
 		t.Errorf("got %s, %v", got, err)
 	}

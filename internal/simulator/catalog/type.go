@@ -52,6 +52,19 @@ type Type struct {
 	Scale int
 }
 
+// String is the type as T-SQL writes it.
+func (t Type) String() string {
+	switch {
+	case t.Size == Max:
+		return t.Kind.String() + "(max)"
+	case t.Kind == Numeric:
+		return fmt.Sprintf("numeric(%d,%d)", t.Size, t.Scale)
+	case t.Size > 0:
+		return fmt.Sprintf("%s(%d)", t.Kind, t.Size)
+	}
+	return t.Kind.String()
+}
+
 var (
 	bitType    = Type{Kind: Bit}
 	intType    = Type{Kind: Int}
