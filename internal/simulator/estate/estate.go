@@ -102,6 +102,7 @@ type Database struct {
 	SnapshotOf     string      `json:"snapshot_of,omitzero"`
 	Group          string      `json:"availability_group,omitzero"`
 	Access         Access      `json:"access,omitzero"`
+	MaxDOP         int         `json:"maxdop,omitzero"`     // database-scoped
 	LogMB          int64       `json:"log_mb,omitzero"`     // default 1,024
 	LogMaxMB       int64       `json:"log_max_mb,omitzero"` // default: it grows without limit
 	LogUsedPercent float64     `json:"log_used_percent,omitzero"`

@@ -20,6 +20,7 @@ type Table struct {
 	MemoryOptimized bool    `json:"memory_optimized,omitzero"`
 	External        bool    `json:"external,omitzero"`
 	Access          Access  `json:"access,omitzero"`
+	Unreadable      bool    `json:"unreadable,omitzero"` // the login lacks SELECT
 	Indexes         []Index `json:"indexes,omitzero"`
 
 	// Complete makes Statistics from the five fields that follow.
@@ -31,6 +32,7 @@ type Table struct {
 	PersistedSample  float64     `json:"persisted_sample,omitzero"` // percent
 
 	LastWrite time.Time `json:"-"` // zero: none since the server started
+	Writes    int       `json:"-"` // statements since the server started
 	Altered   time.Time `json:"-"` // zero: not since it was created
 }
 
@@ -87,6 +89,8 @@ type Storage struct {
 	RowGroups     []RowGroup `json:"row_groups,omitzero"`
 	// Unchanged keeps the table's modifications out of this partition.
 	Unchanged bool `json:"unchanged,omitzero"`
+
+	Rebuilds int `json:"-"`
 }
 
 // A RowGroup is a part of a columnstore.
@@ -239,6 +243,14 @@ func (t *Table) CanBeIncremental(s *Statistic) bool {
 func (t *Table) Write(rows int64) {
 	for n := range t.Statistics {
 		t.count(&t.Statistics[n], rows)
+	}
+}
+
+// ForgetUsage is what a restart does to sys.dm_db_index_usage_stats.
+func (t *Table) ForgetUsage() {
+	t.LastWrite, t.Writes = time.Time{}, 0
+	for n := range t.Indexes {
+		t.Indexes[n].Reads = 0
 	}
 }
 

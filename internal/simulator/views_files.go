@@ -1,0 +1,138 @@
+package simulator
+
+import (
+	"cmp"
+
+	"github.com/maintd/maintd/internal/simulator/catalog"
+	"github.com/maintd/maintd/internal/simulator/estate"
+)
+
+const (
+	pagesPerMB = 128
+	logFileID  = 2
+)
+
+// databaseFile is a data file, of which each filegroup has one, or the log.
+type databaseFile struct {
+	server    *Server
+	db        *database
+	id        int
+	filegroup estate.Filegroup
+}
+
+func (s *Server) files(db *database) []databaseFile {
+	files := []databaseFile{{server: s, db: db, id: 1}, {server: s, db: db, id: logFileID}}
+	for i, f := range db.Filegroups {
+		files = append(files, databaseFile{s, db, logFileID + 1 + i, f})
+	}
+	return files
+}
+
+func (f databaseFile) isLog() bool { return f.id == logFileID }
+
+// pages is the file's size. A data file is exactly as large as what it holds.
+func (f databaseFile) pages() int64 {
+	if f.isLog() {
+		return f.db.LogMB * pagesPerMB
+	}
+	pages := int64(8 * pagesPerMB) // system tables
+	for _, t := range f.db.tables {
+		for i := range t.Indexes {
+			for _, part := range t.Indexes[i].Parts() {
+				if part.Filegroup == f.filegroup.Name {
+					pages += part.Pages
+				}
+			}
+		}
+	}
+	return pages
+}
+
+func (f databaseFile) logicalName() string {
+	if f.isLog() {
+		return f.db.Name + "_log"
+	}
+	return cmp.Or(f.filegroup.Name, f.db.Name)
+}
+
+// dataDirectory ends in the platform's separator.
+func (s *Server) dataDirectory() string {
+	if s.spec.Linux {
+		return "/var/opt/mssql/data/"
+	}
+	return `D:\Data\`
+}
+
+func (f databaseFile) physicalName() string {
+	name := f.db.Name + "_" + f.filegroup.Name + ".ndf"
+	if f.id <= logFileID {
+		name = f.logicalName() + []string{".mdf", ".ldf"}[f.id-1]
+	}
+	return f.server.dataDirectory() + name
+}
+
+// fileColumns are those that sys.database_files and sys.master_files share.
+func fileColumns() catalog.Columns[databaseFile] {
+	return catalog.Columns[databaseFile]{
+		"file_id":       func(f databaseFile) any { return f.id },
+		"type":          func(f databaseFile) any { return count(f.isLog()) },
+		"data_space_id": func(f databaseFile) any { return count(!f.isLog()) * f.db.filegroupID(f.filegroup.Name) },
+		"name":          func(f databaseFile) any { return f.logicalName() },
+		"physical_name": func(f databaseFile) any { return f.physicalName() },
+		"state":         func(f databaseFile) any { return 6 * count(f.filegroup.Offline) },
+		"size":          func(f databaseFile) any { return min(f.pages(), 1<<31-1) },
+		"growth":        catalog.Const[databaseFile](64 * pagesPerMB),
+		"max_size": func(f databaseFile) any {
+			if f.isLog() {
+				return cmp.Or(f.db.LogMaxMB*pagesPerMB, 268435456)
+			}
+			return -1
+		},
+	}
+}
+
+func init() {
+	eachFile := func(withLog bool) func(*request, *database, catalog.Call, func(databaseFile)) error {
+		return func(r *request, db *database, _ catalog.Call, emit func(databaseFile)) error {
+			for _, f := range r.server.files(db) {
+				if withLog || !f.isLog() {
+					emit(f)
+				}
+			}
+			return nil
+		}
+	}
+	databaseView("sys.database_files", "", eachFile(true), fileColumns())
+	databaseView("sys.dm_db_file_space_usage", "", eachFile(false), catalog.Columns[databaseFile]{
+		"database_id":                   func(f databaseFile) any { return f.db.id },
+		"file_id":                       func(f databaseFile) any { return f.id },
+		"filegroup_id":                  func(f databaseFile) any { return f.db.filegroupID(f.filegroup.Name) },
+		"total_page_count":              func(f databaseFile) any { return f.pages() },
+		"allocated_extent_page_count":   func(f databaseFile) any { return f.pages() },
+		"unallocated_extent_page_count": catalog.Const[databaseFile](0),
+	})
+	view("sys.dm_os_volume_stats", "", func(r *request, call catalog.Call, emit func(databaseFile)) error {
+		if db := r.server.databaseByID(intArg(call.Args, 0)); db != nil {
+			for _, f := range r.server.files(db) {
+				if f.id == intArg(call.Args, 1) {
+					emit(f)
+				}
+			}
+		}
+		return r.server.needs("VIEW SERVER STATE")
+	}, catalog.Columns[databaseFile]{
+		"database_id":        func(f databaseFile) any { return f.db.id },
+		"file_id":            func(f databaseFile) any { return f.id },
+		"volume_mount_point": func(f databaseFile) any { return map[bool]string{false: `D:\`, true: "/"}[f.server.spec.Linux] },
+		"available_bytes":    func(f databaseFile) any { return cmp.Or(f.server.spec.FreeMB, 1<<30) << 20 },
+	})
+	databaseView("sys.dm_db_log_space_usage", "", func(r *request, db *database, _ catalog.Call, emit func(*database)) error {
+		emit(db)
+		return r.server.needs("VIEW SERVER STATE")
+	}, catalog.Columns[*database]{
+		"database_id":               func(db *database) any { return db.id },
+		"total_log_size_in_bytes":   func(db *database) any { return db.LogMB << 20 },
+		"used_log_space_in_bytes":   func(db *database) any { return int64(float64(db.LogMB<<20) * db.LogUsedPercent / 100) },
+		"used_log_space_in_percent": func(db *database) any { return db.LogUsedPercent },
+	})
+}
