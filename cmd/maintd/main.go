@@ -121,6 +121,8 @@ Exit codes: 0 success, 1 some work failed or the job is already running,
 		a.conversationsCommand(),
 		a.restoreScriptCommand(),
 		a.configCommand(),
+		a.demoCommand(),
+		a.simulatorCommand(),
 		a.versionCommand(),
 	)
 	return root

@@ -2,7 +2,6 @@ package simulator
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/google/uuid"
@@ -54,7 +53,7 @@ func (r *request) value(q *catalog.Query) (any, error) {
 func (r *request) send(result catalog.Result) (err error) {
 	columns := make([]tds.Column, len(result.Columns))
 	for i, column := range result.Columns {
-		columns[i] = tds.Column{Name: column.Name, Type: typeName(column.Type)}
+		columns[i] = tds.Column{Name: column.Name, Type: column.Type.String()}
 	}
 	r.rows = len(result.Rows)
 	r.unlocked(func() {
@@ -68,18 +67,6 @@ func (r *request) send(result catalog.Result) (err error) {
 		err = r.conn.Result(columns, result.Rows)
 	})
 	return err
-}
-
-func typeName(t catalog.Type) string {
-	switch {
-	case t.Kind == catalog.Numeric:
-		return fmt.Sprintf("numeric(%d,%d)", t.Size, t.Scale)
-	case t.Kind > catalog.NVarChar:
-		return t.Kind.String()
-	case t.Size == catalog.Max:
-		return t.Kind.String() + "(max)"
-	}
-	return fmt.Sprintf("%s(%d)", t.Kind, max(t.Size, 1))
 }
 
 // view defines a view or table function whose rows are read under the server's lock.

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/maintd/maintd/internal/control"
+	"github.com/maintd/maintd/internal/simulator"
+	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/internal/terminal"
+)
+
+type simulatorFlags struct {
+	estate, listen, journal string
+	speed                   float64
+}
+
+func (a *app) simulatorCommand() *cobra.Command {
+	var f simulatorFlags
+	cmd := &cobra.Command{
+		Use:     "simulator",
+		Short:   "Serve a simulated SQL Server to try maintd on",
+		Long:    "Print a DSN as the first line, and serve until interrupted.",
+		Example: "  maintd simulator --estate adventureworks --listen 127.0.0.1:14330 --speed 100",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.simulate(cmd.Context(), f) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.estate, "estate", "adventureworks", "an estate `FILE`, or one built in: "+strings.Join(estate.Samples(), ", "))
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:0", "the `ADDRESS` to listen on")
+	flags.StringVar(&f.journal, "journal", "", "write a line of JSON for each login and statement to this `FILE`")
+	flags.Float64Var(&f.speed, "speed", 1, "simulated seconds per real second")
+	return cmd
+}
+
+func (a *app) simulate(ctx context.Context, f simulatorFlags) error {
+	if !(f.speed > 0 && f.speed <= 1e6) {
+		return usagef("--speed must be above 0, and at most 1000000")
+	}
+	load := estate.Load
+	if slices.Contains(estate.Samples(), f.estate) {
+		load = estate.Sample
+	}
+	e, err := load(f.estate)
+	if err != nil {
+		return control.Usage(err)
+	}
+	options := simulator.Options{Speed: f.speed}
+	if f.journal != "" {
+		journal, err := os.Create(f.journal)
+		if err != nil {
+			return control.Usage(err)
+		}
+		defer journal.Close()
+		options.Journal = journal
+	}
+	server, err := listen(e, options, f.listen)
+	if err != nil {
+		return err
+	}
+	a.line("%s", server.DSN())
+	terminal.Line(a.errOut, "Simulating %s at %gx; Ctrl-C stops it.", server.Name(), f.speed)
+	<-ctx.Done()
+	return server.Close()
+}
+
+func listen(e estate.Estate, options simulator.Options, address string) (*simulator.Server, error) {
+	server, err := simulator.New(e, options)
+	if err != nil {
+		return nil, err
+	}
+	return server, server.Listen(address)
+}
