@@ -56,7 +56,7 @@ func (t *Task) Plan(ctx context.Context, in tasks.Input) (tasks.Plan, error) {
 			return plan, err
 		}
 		var usage catalog.Usage
-		if t.Ranks(in) {
+		if t.WorstFirst() {
 			usage, err = catalog.ReadUsage(ctx, s)
 		}
 		return t.decide(in, db, stats, usage), err

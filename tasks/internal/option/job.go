@@ -22,8 +22,6 @@ type Job struct {
 	tables, indexes tasks.Objects
 }
 
-const worstFirst = "worst-first"
-
 // DefaultJob selects everything.
 func DefaultJob() Job { return Job{Order: "fastest"} }
 
@@ -36,14 +34,14 @@ func (j *Job) Check(p Problems) {
 	if j.indexes, err = tasks.ParseIndexes(Entries(j.Indexes)); err != nil {
 		p.Addf("indexes", "%v", err)
 	}
-	p.OneOf("order", &j.Order, "fastest", worstFirst)
+	p.OneOf("order", &j.Order, "fastest", "worst-first")
 }
 
 // Profile describes the job to the dispatcher.
 func (j *Job) Profile() tasks.Profile {
 	return tasks.Profile{
 		Queue: tasks.Maintenance, Databases: "user", Writes: true,
-		WorstFirst: j.Order == worstFirst,
+		WorstFirst: j.WorstFirst(),
 		Delay:      time.Duration(j.Delay),
 		MustMatch:  slices.Concat(j.tables.Wanted(), j.indexes.Wanted()),
 	}
@@ -63,9 +61,8 @@ func (j *Job) SelectsIndex(plan *tasks.Plan, db tasks.Database, schema, table, n
 // even if it needs no work.
 func (j *Job) NamesIndexes() bool { return len(j.indexes.Wanted()) > 0 }
 
-// Ranks reports whether urgency can matter: when it orders the work, or when
-// time may run out.
-func (j *Job) Ranks(in tasks.Input) bool { return j.Order == worstFirst || in.Window > 0 }
+// WorstFirst reports whether urgency orders the work.
+func (j *Job) WorstFirst() bool { return j.Order == "worst-first" }
 
 // Urgency weights how bad something is, in percent, by how often it is read.
 // The logarithm keeps a hot table in fair shape behind a warm one in ruins.
