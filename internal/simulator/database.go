@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/maintd/maintd/internal/simulator/estate"
 	"github.com/maintd/maintd/internal/simulator/tsql"
@@ -18,6 +19,8 @@ type database struct {
 	tableKeys map[[2]string]*table
 	schemas   []string // by schema_id - 1
 	lastTable int
+
+	lastGoodCheck time.Time
 }
 
 type table struct {

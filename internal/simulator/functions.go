@@ -69,6 +69,7 @@ func init() {
 	function("@@SERVERNAME", "nvarchar(128)", 0, 0, func(r *request, _ []any) any { return r.server.name() })
 	function("@@SPID", "smallint", 0, 0, func(r *request, _ []any) any { return r.id })
 	function("@@TRANCOUNT", "int", 0, 0, func(r *request, _ []any) any { return r.transactions })
+	function("@@LANGID", "smallint", 0, 0, func(r *request, _ []any) any { return r.server.spec.LanguageID * count(!r.english) })
 	function("@@ERROR", "int", 0, 0, func(r *request, _ []any) any { return r.lastError })
 	function("GETDATE", "datetime", 0, 0, func(r *request, _ []any) any { return r.server.now() })
 	function("SYSDATETIME", "datetime2", 0, 0, func(r *request, _ []any) any { return r.server.now() })

@@ -45,6 +45,8 @@ func parseSet(c *tsql.Cursor) statement {
 	case c.Accept("TRANSACTION", "ISOLATION", "LEVEL", "READ"):
 		c.OneOf("COMMITTED", "UNCOMMITTED")
 		return instant(func(*request) {})
+	case c.Accept("LANGUAGE", "us_english"):
+		return instant(func(r *request) { r.english = true })
 	case c.Accept("TEXTSIZE"):
 		c.Int()
 		return instant(func(*request) {})

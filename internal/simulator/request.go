@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -69,6 +70,7 @@ type request struct {
 	statement statement
 	entry     *Event // the statement's start, once it is in the journal
 	rows      int    // that it returned, or -1
+	raised    int    // how many of its errors have been sent already
 	// percent is set by the statements whose progress the server reports.
 	percent     func() float64
 	rollingBack bool
@@ -83,6 +85,9 @@ func (se *session) run(ctx context.Context, message tds.Request) tds.Status {
 	var batch []statement
 	if err == nil {
 		batch, err = parseBatch(text)
+	}
+	if accepted := se.server.options.Accepted; accepted != nil && err == nil {
+		accepted(r.declarations() + text)
 	}
 
 	s := se.server
@@ -126,6 +131,14 @@ func (r *request) bind(message tds.Request) (string, error) {
 		}
 	}
 	return text, err
+}
+
+// declarations is T-SQL that declares the parameters.
+func (r *request) declarations() (text string) {
+	for _, name := range slices.Sorted(maps.Keys(r.variables)) {
+		text += "DECLARE " + name + " " + r.variables[name].Type.String() + "; "
+	}
+	return text
 }
 
 // endsBatch are the errors of name resolution, after which the rest of a batch is not run.
@@ -174,7 +187,11 @@ var errSessionKilled = tsql.Errorf(596, 21, "Cannot continue the execution becau
 func (r *request) report(all []*tsql.Error) (status tds.Status) {
 	r.lastError = 0
 	for _, e := range all {
-		r.conn.Message(e.Number, e.Severity, e.Message, r.server.name())
+		if r.raised > 0 {
+			r.raised--
+		} else {
+			r.conn.Message(e.Number, e.Severity, e.Message, r.server.name())
+		}
 		if e.Severity > 10 {
 			status, r.lastError = status|tds.Failed, e.Number
 		}
@@ -250,6 +267,14 @@ func (r *request) enterTable(name tsql.ObjectName) (*database, *table, error) {
 func (r *request) notice(number int, text string) {
 	r.conn.Message(number, 0, text, r.server.name())
 	r.unlocked(func() { _ = r.conn.Flush() }) // a broken socket cancels the request
+}
+
+// raise sends an error at once. The statement goes on, and must return it ahead of any other.
+func (r *request) raise(e *tsql.Error) error {
+	r.conn.Message(e.Number, e.Severity, e.Message, r.server.name())
+	r.raised++
+	r.unlocked(func() { _ = r.conn.Flush() })
+	return e
 }
 
 // unlocked gives up the server's lock while it waits.

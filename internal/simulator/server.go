@@ -39,6 +39,8 @@ type Options struct {
 	Journal    io.Writer
 	Record     bool
 	Encryption tds.Encryption
+	// Accepted is shown each batch that parses, from any goroutine.
+	Accepted func(batch string)
 }
 
 // Server is one simulated instance. Its methods are safe for concurrent use.

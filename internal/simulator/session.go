@@ -43,6 +43,7 @@ type settings struct {
 	contextInfo  []byte
 	transactions int
 	lastError    int
+	english      bool // by SET LANGUAGE
 }
 
 // defaultSettings are an ODBC client's.

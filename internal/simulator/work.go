@@ -104,6 +104,7 @@ var knownErrors = []*tsql.Error{
 	tsql.Errorf(824, 24, "SQL Server detected a logical consistency-based I/O error: incorrect checksum."),
 	tsql.Errorf(1205, 13, "Transaction was deadlocked on lock resources with another process and has been chosen as the deadlock victim. Rerun the transaction."),
 	tsql.Errorf(3202, 16, "Write on the backup device failed: 112(There is not enough space on the disk.)"),
+	tsql.Errorf(5231, 10, "Object ID 1 (object 't'): A deadlock occurred while trying to lock this object for checking. This object has been skipped and will not be processed."),
 	tsql.Errorf(9002, 17, "The transaction log for the database is full due to 'ACTIVE_TRANSACTION'."),
 }
 

@@ -5,6 +5,7 @@ import "slices"
 // Clone returns a copy that shares no memory with s.
 func (s Server) Clone() Server {
 	s.Denied = slices.Clone(s.Denied)
+	s.AgentJobs = cloneEach(s.AgentJobs, AgentJob.clone)
 	s.Groups = cloneEach(s.Groups, func(g Group) Group {
 		g.Replicas = slices.Clone(g.Replicas)
 		return g

@@ -41,6 +41,10 @@ type Server struct {
 	// "VIEW SERVER STATE". With none it is a sysadmin.
 	Denied []string `json:"denied,omitzero"`
 	Groups []Group  `json:"availability_groups,omitzero"`
+
+	// LanguageID is the login's default language. Messages are in English (0) all the same.
+	LanguageID int        `json:"language_id,omitzero"`
+	AgentJobs  []AgentJob `json:"agent_jobs,omitzero"`
 }
 
 // A Group is an availability group. Simulators whose estates hold the same

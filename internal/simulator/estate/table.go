@@ -15,7 +15,8 @@ type Table struct {
 	View            bool    `json:"view,omitzero"`
 	LegacyLOB       bool    `json:"legacy_lob,omitzero"`
 	LOBFilegroup    string  `json:"lob_filegroup,omitzero"`
-	Corrupt         bool    `json:"corrupt,omitzero"`
+	Corrupt         bool    `json:"corrupt,omitzero"`      // a page is damaged
+	Inconsistent    bool    `json:"inconsistent,omitzero"` // a nonclustered index lacks a row
 	MSShipped       bool    `json:"ms_shipped,omitzero"`
 	MemoryOptimized bool    `json:"memory_optimized,omitzero"`
 	External        bool    `json:"external,omitzero"`

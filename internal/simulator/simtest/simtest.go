@@ -13,7 +13,7 @@ import (
 // fake clock too. It is closed with the test.
 func Start(t testing.TB, e estate.Estate, options simulator.Options) *simulator.Server {
 	t.Helper()
-	options.Record = true
+	options.Record, options.Accepted = true, keepShape
 	server, err := simulator.New(e, options)
 	if err != nil {
 		t.Fatal(err)
