@@ -13,6 +13,9 @@ import (
 // server, the jobs that follow it there are owed a start.
 func (s *scheduler) finish(e *entry, run history.Run) {
 	e.Ended, e.Outcome, e.Instance = max(e.Ended, run.ID), run.Outcome, cmp.Or(run.Instance, e.Instance)
+	if run.Outcome == history.Succeeded && e.running == 0 {
+		e.Succeeded = run.Started
+	}
 	neighbours := s.byServer[e.job.Server.Name]
 	parts := slices.DeleteFunc(slices.Clone(neighbours), func(other *entry) bool { return other.job.Name != e.job.Name })
 	if slices.ContainsFunc(parts, func(part *entry) bool { return part.Outcome == "" || part != e && part.running > 0 }) {

@@ -178,6 +178,9 @@ func (d *Daemon) doChores(ctx context.Context, h ownerHost) {
 		case <-time.After(choreInterval):
 		}
 		c := d.Config()
+		if err := tellOverdue(h, c.Jobs, d.log); err != nil {
+			d.log.Error().Err(err).Msg("the ages of backups could not be checked")
+		}
 		if time.Since(pruned) < day {
 			continue
 		}

@@ -1,0 +1,88 @@
+package daemon
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/rs/zerolog"
+
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/tasks"
+)
+
+const backedUp = `
+jobs:
+  full: {task: backup, server: a, databases: [user, -Scratch], schedule: "0 1 * * mon"}
+  logs: {task: backup, server: a, databases: [user, -Scratch], schedule: "@hourly", options: {type: log}}
+`
+
+// backUp records backups as the backup task does.
+func (w *world) backUp(kind string, databases ...string) {
+	for _, db := range databases {
+		record := fmt.Appendf(nil, `{"type": %q, "recorded": %s}`, kind, tasks.Encode(w.Now()))
+		_ = w.Record(tasks.Fact{Server: "SQL-a", Database: db, Kind: "backup-latest", Key: kind, Value: record})
+	}
+}
+
+func (w *world) checkAgesAt(times ...string) {
+	for _, at := range times {
+		w.until(at)
+		if err := tellOverdue(w, w.jobs, zerolog.Nop()); err != nil {
+			w.t.Fatal(err)
+		}
+	}
+}
+
+func TestOverdueBackupsAreToldWhenNewAndThenDaily(t *testing.T) {
+	inWorld(t, "4 00:30", backedUp, func(w *world) {
+		w.ends("logs", history.RunFailed)
+		w.until("4 01:00")
+		w.backUp("full", "Sales", "Stock", "Scratch")
+		w.backUp("log", "Sales", "Stock", "Scratch")
+		w.until("4 02:00")
+		w.backUp("log", "Stock")
+		w.checkAgesAt("4 02:45")
+		w.wantEvents()
+
+		const sales, both = "on a, for 1 of its databases[Sales: the last log backup is 2h15m old", "for 2 of its databases"
+		w.checkAgesAt("4 03:15", "4 03:30")
+		w.wantEvents(sales)
+		w.checkAgesAt("4 04:15", "4 12:00")
+		w.downUntil("4 12:10")
+		w.checkAgesAt("5 04:00")
+		w.wantEvents(sales, both)
+		w.checkAgesAt("5 04:15", "5 04:30")
+		w.wantEvents(sales, both, both)
+
+		// After a recovery it is news again. With no job for them, differentials are never overdue.
+		w.backUp("log", "Sales", "Stock")
+		w.checkAgesAt("5 04:45", "5 06:45")
+		w.wantEvents(sales, both, both, both)
+	})
+}
+
+func TestADatabaseThatSuccessfulRunsPassOverIsNotOverdue(t *testing.T) {
+	inWorld(t, "4 00:30", backedUp, func(w *world) {
+		w.backUp("full", "Dropped")
+		w.backUp("log", "Dropped")
+		w.checkAgesAt("4 06:30", "20 06:30")
+		w.wantEvents()
+	})
+}
+
+func TestAHungBackupIsOverdueThoughItsDatabaseIsLeftOutOfLaterRuns(t *testing.T) {
+	inWorld(t, "4 00:30", backedUp, func(w *world) {
+		w.stop()
+		s, _ := newScheduler(w, zerolog.Nop())
+		_ = s.configure(w.jobs)
+		logs := s.entries[1]
+		logs.running = 1
+		w.backUp("full", "Sales")
+		w.backUp("log", "Sales")
+		w.until("4 03:00")
+		s.finish(logs, history.Run{Instance: "SQL-a", Outcome: history.Succeeded, Started: w.Now()})
+		_ = s.save()
+		w.checkAgesAt("4 03:15")
+		w.wantEvents("Sales: the last log backup")
+	})
+}
