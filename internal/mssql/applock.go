@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 )
 
@@ -18,7 +17,7 @@ type Lock struct {
 	pool     *Pool
 	resource string
 
-	mu       sync.Mutex
+	turn     turn
 	session  *Session
 	verified time.Time // when the last successful check began
 }
@@ -28,15 +27,17 @@ func NewLock(pool *Pool, name string) *Lock {
 	if len(name) > 200 { // the server would cut it at 255 characters
 		name = fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
 	}
-	return &Lock{pool: pool, resource: markPrefix + name}
+	return &Lock{pool: pool, resource: markPrefix + name, turn: make(turn, 1)}
 }
 
 // Hold proves that the lock is held now, taking it if it is not. Callers that
 // wait together share one round trip.
 func (l *Lock) Hold(ctx context.Context) error {
 	asked := time.Now()
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	if err := l.turn.take(ctx); err != nil {
+		return err
+	}
+	defer l.turn.give()
 	if l.session != nil && l.verified.After(asked) {
 		return nil
 	}
@@ -83,8 +84,8 @@ func (l *Lock) take(ctx context.Context) error {
 
 // Release gives the lock up.
 func (l *Lock) Release() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l.turn <- struct{}{}
+	defer l.turn.give()
 	if l.session != nil {
 		l.session.Close()
 		l.session = nil

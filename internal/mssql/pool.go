@@ -34,20 +34,34 @@ type Pool struct {
 	token  string
 	lost   atomic.Bool
 
-	learning sync.Mutex
-	server   *Server
+	learning turn
+	server   atomic.Pointer[Server]
 
 	mu     sync.Mutex
 	idle   []*Session
 	closed bool
 }
 
+// turn is a mutex that is held across the network, so a waiter must be able to give up.
+type turn chan struct{}
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (t turn) give() { <-t }
+
 // NewPool returns a pool that the caller closes. A nil dialer uses the network.
 func NewPool(dsn DSN, dialer Dialer) *Pool {
 	if dialer == nil {
 		dialer = &net.Dialer{KeepAlive: 30 * time.Second}
 	}
-	return &Pool{dsn: dsn, dialer: dialer, token: rand.Text()}
+	return &Pool{dsn: dsn, dialer: dialer, token: rand.Text(), learning: make(turn, 1)}
 }
 
 // Token is part of the mark of each of the pool's sessions. With it, another

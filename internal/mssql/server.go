@@ -60,10 +60,14 @@ func CaseSensitive(collation string) bool {
 
 // Server returns the server's facts, connecting to read them the first time.
 func (p *Pool) Server(ctx context.Context) (Server, error) {
-	p.learning.Lock()
-	defer p.learning.Unlock()
-	if p.server != nil {
-		return *p.server, nil
+	if p.server.Load() == nil {
+		if err := p.learning.take(ctx); err != nil {
+			return Server{}, err
+		}
+		defer p.learning.give()
+	}
+	if known := p.server.Load(); known != nil {
+		return *known, nil
 	}
 	s, err := p.open(ctx, "")
 	if err != nil {
@@ -74,7 +78,7 @@ func (p *Pool) Server(ctx context.Context) (Server, error) {
 	if err != nil {
 		return Server{}, s.setupError(err)
 	}
-	p.server = &server
+	p.server.Store(&server)
 	return server, nil
 }
 
