@@ -140,6 +140,19 @@ func (b *Broker) Wake() { b.mailbox.post(b.wake) }
 // Hold. It never blocks.
 func (b *Broker) Release(tag int64) { b.mailbox.post(func() { b.release(tag) }) }
 
+// Explain shows a tag's waiting conversations as held for a reason, or with none
+// as not held, until Admit is next asked: it is not while every reader is taken.
+// It never blocks.
+func (b *Broker) Explain(tag int64, reason string) {
+	b.mailbox.post(func() {
+		for _, q := range b.queues {
+			if l := q.lanes[tag]; l != nil {
+				l.reason = reason
+			}
+		}
+	})
+}
+
 // SetMaxReaders changes a served queue's limit. Readers above a lower limit
 // finish their deliveries. It never blocks.
 func (b *Broker) SetMaxReaders(queue string, limit int) {

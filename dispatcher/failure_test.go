@@ -1,6 +1,7 @@
 package dispatcher_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -102,7 +103,7 @@ func TestAServerThatReturnsCostsNoTable(t *testing.T) {
 			w.pass(3 * time.Second)
 			w.server.GoAway()
 			w.pass(4 * time.Minute)
-			if queues, _ := w.broker.Queues(); !strings.Contains(queues[2].Held[0].Reason, "cannot reach") {
+			if queues, _ := w.broker.Queues(); !strings.Contains(fmt.Sprint(queues), "cannot reach") {
 				w.Errorf("%+v", queues)
 			}
 			w.server.ComeBack()

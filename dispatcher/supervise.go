@@ -165,8 +165,10 @@ func (r *Run) setAway(err error) {
 	defer r.d.mu.Unlock()
 	if err != nil {
 		r.away = err.Error()
+		r.d.broker.Explain(r.id, r.away) // the readers may all be waiting for their lost sessions
 	} else if r.away != "" {
 		r.away, r.hold = "", hold{}
+		r.d.broker.Explain(r.id, "")
 		r.d.broker.Wake()
 	}
 }
