@@ -2,7 +2,7 @@ package alterindex
 
 import (
 	"cmp"
-	"math"
+	"slices"
 	"time"
 
 	"github.com/maintd/maintd/internal/simulator/estate"
@@ -45,35 +45,30 @@ func (s *Statement) Rebuilt(t *estate.Table, index *estate.Index, now time.Time)
 		if named {
 			part.Compression = cmp.Or(s.compression, part.Compression)
 		}
-		part.Forwarded = 0
+		part.Forwarded, part.Rebuilds = 0, part.Rebuilds+1
 		compact(part, index, 1)
 		part.RowGroups = regroup(part.RowGroups, func(estate.RowGroup) bool { return true })
 	}
-	if s.Partition == 0 {
-		s.refreshStatistic(t, index, now)
+	if statistic, _ := s.Refreshes(t, index); statistic != nil && s.given["STATISTICS_NORECOMPUTE"] {
+		statistic.NoRecompute = s.on["STATISTICS_NORECOMPUTE"]
 	}
 }
 
-func (s *Statement) refreshStatistic(t *estate.Table, index *estate.Index, now time.Time) {
-	for n := range t.Statistics {
-		statistic := &t.Statistics[n]
-		if statistic.OnColumn || statistic.ID != index.ID {
-			continue
-		}
-		statistic.SampledPercent = 100
-		if pages := index.TotalPages(); pages > 0 && (len(index.Partitions) > 0 || s.Resumable()) {
-			statistic.SampledPercent = min(100, 100*float64(machine.DefaultSample(pages, t.Rows))/float64(pages))
-		}
-		if s.Resumable() {
-			statistic.SampledPercent = cmp.Or(statistic.PersistedSample, statistic.SampledPercent)
-		}
-		if s.given["STATISTICS_NORECOMPUTE"] {
-			statistic.NoRecompute = s.on["STATISTICS_NORECOMPUTE"]
-		}
-		statistic.Modified, statistic.Rows, statistic.Updated = 0, t.Rows, now
-		statistic.Updates++
-		clear(statistic.ByPartition)
+// Refreshes returns the statistic that a finished rebuild of the index updates,
+// if any, and the percentage that it samples.
+func (s *Statement) Refreshes(t *estate.Table, index *estate.Index) (*estate.Statistic, float64) {
+	at := slices.IndexFunc(t.Statistics, func(statistic estate.Statistic) bool { return !statistic.OnColumn && statistic.ID == index.ID })
+	if at < 0 || s.Partition > 0 {
+		return nil, 0
 	}
+	statistic, percent := &t.Statistics[at], 100.0
+	if pages := index.TotalPages(); pages > 0 && (len(index.Partitions) > 0 || s.Resumable()) {
+		percent = min(100, 100*float64(machine.DefaultSample(pages, t.Rows))/float64(pages))
+	}
+	if s.Resumable() {
+		percent = cmp.Or(statistic.PersistedSample, percent)
+	}
+	return statistic, percent
 }
 
 // Reorganized leaves an index as a reorganize does that got through a share of its work.
@@ -94,7 +89,7 @@ func (s *Statement) Reorganized(index *estate.Index, share float64) {
 // compact keeps the page count, so that the time model's figures hold from run to run.
 func compact(part *estate.Storage, index *estate.Index, share float64) {
 	density := part.PageDensity()
-	filled := math.Min(99, float64(cmp.Or(index.FillFactor, 100)))
+	filled := min(99, float64(cmp.Or(index.FillFactor, 100)))
 	part.Fragmentation *= 1 - share
 	part.Density = density + (filled-density)*share
 }

@@ -96,9 +96,7 @@ func (s *Statement) check(p Platform, db *estate.Database, t *estate.Table, inde
 		return s.checkReorganize(t, index)
 	}
 	if s.Action == Rebuild {
-		if err := cmp.Or(s.checkStorage(index), s.checkOnline(p, t, index), s.checkResumable(db, t, index)); err != nil {
-			return err
-		}
+		return cmp.Or(s.checkStorage(index), s.checkOnline(p, t, index), s.checkResumable(db, t, index))
 	}
 	return nil
 }
