@@ -70,8 +70,8 @@ func (tx *Tx) acknowledge(r *reader, a Answer) error {
 	c.queue.unseat(r.Reader)
 	tx.closing = append(tx.closing, c)
 	notice := Notice{Kind: a.kind, Delivery: &r.Delivery, Body: a.body, Err: a.err}
-	if a.kind == Retried {
-		notice.Err = cmp.Or(a.err, errFailed)
+	if a.kind == Retried || a.kind == Poisoned {
+		notice.Kind, notice.Err = Retried, cmp.Or(a.err, errFailed) // until it is quarantined
 	}
 
 	var err error
@@ -88,7 +88,7 @@ func (tx *Tx) acknowledge(r *reader, a Answer) error {
 	switch {
 	case err != nil:
 		return err
-	case a.kind == Retried && !c.gone && c.deliveries >= MaxDeliveries:
+	case !c.gone && (a.kind == Poisoned || a.kind == Retried && c.deliveries >= MaxDeliveries):
 		return tx.poison(c, notice)
 	}
 	return tx.notify(c, notice)

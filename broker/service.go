@@ -82,9 +82,9 @@ type Delivery struct {
 	Reader       int // the queue's lowest free number, from 1
 }
 
-// Answer is what Handle returns: Reply, Retry, Later, Refund or End. Each takes
-// a body for Consume, which may be nil. A body that breaks the contract ends
-// the conversation with that error.
+// Answer is what Handle returns: Reply, Retry, Poison, Later, Refund or End.
+// Each takes a body for Consume, which may be nil. A body that breaks the
+// contract ends the conversation with that error.
 type Answer struct {
 	kind  NoticeKind
 	body  []byte
@@ -98,6 +98,10 @@ func Reply(body []byte) Answer { return Answer{kind: Replied, body: body} }
 // Retry counts the delivery as failed. The message comes again after a back-off
 // that holds no reader, or is poison if that was its last delivery.
 func Retry(body []byte, err error) Answer { return Answer{kind: Retried, body: body, err: err} }
+
+// Poison is Retry for a failure that another delivery would only repeat: the
+// conversation is quarantined at once.
+func Poison(body []byte, err error) Answer { return Answer{kind: Poisoned, body: body, err: err} }
 
 // Later refunds the delivery and sets the conversation's timer.
 func Later(body []byte, delay time.Duration) Answer {

@@ -61,7 +61,7 @@ func (n *Notifier) handle(ctx context.Context, message broker.Delivery) broker.A
 	case errors.Is(err, errObsolete):
 		return broker.End(nil, err)
 	case refused, age > eventLifetime: // one that was retried by hand has no lifetime
-		return broker.Retry(nil, err)
+		return broker.Poison(nil, err)
 	case message.Deliveries == 1:
 		// Counting the first failure makes the conversation show its cause.
 		log.Warn().Err(err).Msg("notification not delivered; it will be tried again")

@@ -154,8 +154,9 @@ func TestDamageIsToldFromFailure(t *testing.T) {
 		{fmt.Sprintf(summary, 1, 0), nil, true},
 		{fmt.Sprintf(summary, 0, 0), raised(1105, 8921), false},
 		{"about (1:2)", raised(1823, 7928), false},
-		{"Tabellenfehler: Seite (1:143)", context.Canceled, true},
+		{"The page (1:143) is invalid.", context.Canceled, true},
 		{"Check Catalog Msg 3853, State 1: Attribute", mssql.ErrLost, true},
+		{"Object ID 5 (object 't'): The operation is not supported with memory optimized tables.", context.Canceled, false},
 		{"Warning: NO_INDEX option of checkdb being used.", context.Canceled, false},
 	} {
 		if got := damage([]string{c.message}, c.err); (got != "") != c.want {

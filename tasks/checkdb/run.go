@@ -22,6 +22,13 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error)
 	if err := t.limits().SetLockTimeout(ctx, x.Session, 0); err != nil {
 		return tasks.Result{}, err
 	}
+	changed, err := speakEnglish(ctx, x.Session)
+	if changed {
+		defer x.Session.Close()
+	}
+	if err != nil {
+		return tasks.Result{}, err
+	}
 	statement := c.statement(x.Database.Name, x.Grant.Cores)
 	messages, err := x.Exec(ctx, statement)
 	result := tasks.Result{Output: strings.Join(messages, "\n")}
@@ -30,6 +37,9 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error)
 		found := x.Fact(tasks.Corruption, c.key(), tasks.Encode(finding{x.Now, c.effective(), statement}))
 		err := fmt.Errorf("corruption found in database %s: %s", mssql.Name(x.Database.Name), evidence)
 		return result, mssql.Mark(mssql.Corrupt, errors.Join(err, x.Memory.Record(found)))
+	}
+	if i := slices.IndexFunc(messages, gaveUp.MatchString); err == nil && i >= 0 {
+		err = errors.New(messages[i])
 	}
 	if err != nil {
 		return result, couldNotCheck(ctx, x, c, err)
@@ -41,12 +51,26 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error)
 	return passed(x.Input, c, result)
 }
 
+// speakEnglish is needed since some of what DBCC says comes with no number to go by.
+func speakEnglish(ctx context.Context, s *mssql.Session) (changed bool, err error) {
+	var language int
+	if err := s.Row(ctx, "SELECT @@LANGID", &language); err != nil || language == 0 {
+		return false, err
+	}
+	_, err = s.Exec(ctx, "SET LANGUAGE us_english;")
+	return true, err
+}
+
+const deadlocked = "A deadlock occurred while trying to lock this object"
+
 var (
 	// DBCC's last line counts what it found, whatever the errors' numbers.
 	verdict = regexp.MustCompile(`^CHECK[A-Z]+ found (?:[1-9]\d* allocation errors and \d+|0 allocation errors and [1-9]\d*) consistency errors`)
 	// Errors that precede a cancel or a broken connection arrive without their
-	// numbers. Most name a page, as (file:page), in every language.
-	damageText = regexp.MustCompile(`\(\d+:\d+\)|^(?:Table error|Database error|Check Catalog Msg|Object ID -?\d+)`)
+	// numbers. Most name a page, as (file:page).
+	damageText = regexp.MustCompile(`\(\d+:\d+\)|^(?:Table error|Database error|Check Catalog Msg|Object ID -?\d+, index ID)`)
+	// DBCC reports these as mere information, though it left something unchecked.
+	gaveUp = regexp.MustCompile(deadlocked + `|^The check statement was aborted|^DBCC cross-rowset check failed|could not output results`)
 	// These mean damage when DBCC raises them, beside those of class Corrupt.
 	damageNumbers = []int32{211, 605, 2511, 2533, 2534, 2537, 2575, 2576, 2579, 5242, 5243, 5250, 7984, 7985, 7986, 7987, 7988, 7995}
 )
@@ -82,6 +106,8 @@ func couldNotCheck(ctx context.Context, x tasks.Execution, c check, err error) e
 	switch {
 	case mssql.Denied(err):
 		return mssql.Mark(mssql.Permanent, fmt.Errorf("%w; add the login to the database's db_owner role", err))
+	case mssql.Has(err, 5245), strings.Contains(err.Error(), deadlocked): // it passed over a locked table
+		return mssql.Mark(mssql.Busy, err)
 	case mssql.Classify(err) != mssql.Vanished || mssql.Has(err, 911, 2520): // no such database
 		return err
 	case c.Scope == oneTable:

@@ -2,6 +2,7 @@ package sqltask
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
@@ -62,10 +63,12 @@ func (t *Task) send(ctx context.Context, s *mssql.Session, table string, output 
 // rollBack returns nil only if the script left no transaction open.
 func rollBack(ctx context.Context, s *mssql.Session) error {
 	var open int
-	if err := s.Row(ctx, "SELECT @@TRANCOUNT", &open); err != nil {
-		return fmt.Errorf("cannot tell whether the script committed its work; it must not end with NOEXEC, PARSEONLY or FMTONLY on: %w", err)
-	}
-	if open == 0 {
+	switch err := s.Row(ctx, "SELECT @@TRANCOUNT", &open); {
+	case errors.Is(err, sql.ErrNoRows):
+		return errors.New("the script ended with NOEXEC, PARSEONLY or FMTONLY on, so it may not have done its work")
+	case err != nil:
+		return fmt.Errorf("cannot tell whether the script committed its work: %w", err)
+	case open == 0:
 		return nil
 	}
 	_, err := s.Exec(ctx, "ROLLBACK TRANSACTION;")
