@@ -125,6 +125,7 @@ func init() {
 		"file_id":            func(f databaseFile) any { return f.id },
 		"volume_mount_point": func(f databaseFile) any { return map[bool]string{false: `D:\`, true: "/"}[f.server.spec.Linux] },
 		"available_bytes":    func(f databaseFile) any { return cmp.Or(f.server.spec.FreeMB, 1<<30) << 20 },
+		"total_bytes":        catalog.Const[databaseFile](int64(1) << 51),
 	})
 	databaseView("sys.dm_db_log_space_usage", "", func(r *request, db *database, _ catalog.Call, emit func(*database)) error {
 		emit(db)
