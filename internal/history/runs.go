@@ -2,7 +2,10 @@ package history
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/maintd/maintd/state"
@@ -91,6 +94,8 @@ type Filter struct {
 	Outcome string
 	// Since and Until bound the run's start.
 	Since, Until time.Time
+	// Before leaves out the run of that number and all later ones.
+	Before int64
 	// Database, Schema and Table apply to steps, and ignore ASCII letter case.
 	Database, Schema, Table string
 	// Limit is the most rows to return, newest first.
@@ -100,6 +105,7 @@ type Filter struct {
 func (f Filter) runConditions() *conditions {
 	c := &conditions{}
 	c.add(f.Run != 0, "r.id = ?", f.Run)
+	c.add(f.Before != 0, "r.id < ?", f.Before)
 	c.add(f.Job != "", "r.job = ?", f.Job)
 	c.add(f.Server != "", "(r.server = ? OR r.instance = ?)", f.Server, f.Server)
 	// The plus keeps SQLite from sorting all that runs_by_start finds.
@@ -122,6 +128,9 @@ func (l Log) Runs(f Filter) ([]Run, error) {
 	return l.runs("1"+c.text+" ORDER BY r.id DESC"+f.limit(), c.args...)
 }
 
+// ErrNoRun is wrapped for a run that never was, or has been pruned.
+var ErrNoRun = errors.New("there is no run")
+
 // Run returns one run, or the newest if id is 0.
 func (l Log) Run(id int64) (Run, error) {
 	runs, err := l.Runs(Filter{Run: id, Limit: 1})
@@ -131,7 +140,7 @@ func (l Log) Run(id int64) (Run, error) {
 	case len(runs) == 0 && id == 0:
 		return Run{}, state.ErrNoState
 	case len(runs) == 0:
-		return Run{}, fmt.Errorf("there is no run %d; `maintd history` lists the runs", id)
+		return Run{}, fmt.Errorf("%w %d; `maintd history` lists the runs", ErrNoRun, id)
 	}
 	return runs[0], nil
 }
@@ -139,7 +148,32 @@ func (l Log) Run(id int64) (Run, error) {
 // Latest returns the newest run of each job on each server: with that outcome,
 // unless it is empty. The retry of one table does not stand for its job.
 func (l Log) Latest(outcome RunOutcome) ([]Run, error) {
-	return l.runs("r.id IN (SELECT max(id) FROM runs WHERE ?1 IN ('', outcome) AND cause <> 'retry' GROUP BY job, server, part) ORDER BY r.job, r.server", outcome)
+	return l.runs(`r.id IN (`+newestOfEachSort+`
+SELECT max(id) FROM newest CROSS JOIN runs USING (id) WHERE ?1 IN ('', outcome) AND cause <> 'retry' GROUP BY job, server, part) ORDER BY r.job, r.server`, outcome)
+}
+
+// newestOfEachSort finds the newest run for each key of runs_by_job. It hops
+// down the index from key to key, so a long history costs no more than a short one.
+var newestOfEachSort = func() string {
+	key := []string{"job", "server", "part", "outcome", "cause"}
+	last := func(where string, by []string) string {
+		return fmt.Sprintf("(SELECT id FROM runs INDEXED BY runs_by_job WHERE %s ORDER BY %s DESC, id DESC LIMIT 1)", where, strings.Join(by, " DESC, "))
+	}
+	var hops []string
+	same := ""
+	for i, column := range key {
+		hops = slices.Insert(hops, 0, last(same+column+" < p."+column, key[i:]))
+		same += column + " = p." + column + " AND "
+	}
+	return fmt.Sprintf("WITH RECURSIVE newest (id) AS (SELECT %s UNION ALL SELECT coalesce(%s) FROM newest CROSS JOIN runs AS p USING (id))",
+		last("1", key), strings.Join(hops, ", "))
+}()
+
+// Series lists r and the runs of its job on its server before it, oldest first.
+// The retries of single tables are left out.
+func (l Log) Series(r Run, count int) ([]Run, error) {
+	return l.runs(`r.id IN (SELECT id FROM runs INDEXED BY runs_by_job
+ WHERE job = ? AND server = ? AND part = ? AND (id < ?4 AND cause <> 'retry' OR id = ?4) ORDER BY id DESC LIMIT ?5) ORDER BY r.id`, r.Job, r.Server, r.Part, r.ID, count)
 }
 
 // Previous returns the run of the same job on the same server before r, if any.
