@@ -30,6 +30,8 @@ type Options struct {
 	Dialer mssql.Dialer
 	// Notifier is on the same broker.
 	Notifier *notify.Notifier
+	// StepEnded, unless it is nil, hears of each step that a reader has ended. It must not block.
+	StepEnded func(history.Step)
 }
 
 // Dispatcher hosts the runs of one state directory, which share its limits and locks.

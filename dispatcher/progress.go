@@ -145,6 +145,9 @@ func (f *feed) since(seen int, u *Update) int {
 func (r *Run) publish(step history.Step) {
 	step.Job, step.Server, step.Output = r.record.Job, r.record.Server, ""
 	r.feed.add(feedEntry{step: &step})
+	if ended := r.d.options.StepEnded; ended != nil {
+		ended(step)
+	}
 	level := zerolog.InfoLevel
 	switch step.Outcome {
 	case history.Failed:
@@ -174,7 +177,7 @@ func (r *Run) addEvent(tx *broker.Tx, e history.Event) error {
 	e.Run, e.At = r.id, time.Now()
 	r.feed.add(feedEntry{event: &e})
 	level := zerolog.WarnLevel
-	if e.Kind == history.Note {
+	if e.Kind == history.Note || e.Kind == history.Released {
 		level = zerolog.InfoLevel
 	}
 	r.log.WithLevel(level).Str("event", string(e.Kind)).Msg(e.Text)
@@ -188,6 +191,16 @@ func (r *Run) event(kind history.EventKind, text string) {
 		defer r.d.mu.Unlock()
 		return r.addEvent(tx, history.Event{Kind: kind, Text: text})
 	})
+}
+
+// recordHold records that one hold has ended and that the next has begun. Either may be empty.
+func (r *Run) recordHold(ended, begun string) {
+	if ended != "" {
+		r.event(history.Released, ended)
+	}
+	if begun != "" {
+		r.event(history.Held, begun)
+	}
 }
 
 func (r *Run) warn(text string) { r.event(history.Warning, text) }

@@ -50,6 +50,7 @@ type Run struct {
 	leftUnplanned int
 	away          string // why the server takes no work
 	hold          hold
+	recordedHold  hold // the one that history has as open
 	lingering     []mssql.Lingering
 	problems      []string // fail the run without stopping it
 	told          map[notify.Kind]bool

@@ -26,6 +26,8 @@ type database struct {
 	// pressure is why a guard holds its steps back; checked is when the guards last looked.
 	pressure string
 	checked  time.Time
+	// recordedHold is the text of the hold that history has as open.
+	recordedHold string
 }
 
 // plan reads the databases and sends their work, which starts meanwhile.

@@ -145,7 +145,7 @@ func (r *Run) knownHold() hold {
 	return hold{}
 }
 
-// noteHold records in history when a hold begins.
+// noteHold records in history when a hold begins and ends.
 func (r *Run) noteHold(now hold) {
 	r.d.mu.Lock()
 	was := r.hold
@@ -154,8 +154,12 @@ func (r *Run) noteHold(now hold) {
 	}
 	r.hold = now
 	r.d.mu.Unlock()
-	if now.kind != was.kind && now.kind != notHeld && now.kind != heldByGuard { // a guard has said so itself
-		r.event(history.Held, now.reason)
+	if now.kind == heldByGuard { // a guard says so itself
+		now = hold{}
+	}
+	if now.kind != r.recordedHold.kind {
+		r.recordHold(r.recordedHold.reason, now.reason)
+		r.recordedHold = now
 	}
 }
 

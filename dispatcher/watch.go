@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/dispatcher/guards"
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/mssql"
 	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
@@ -177,10 +176,15 @@ func (r *Run) setPressure(db *database, reason string) {
 			rd.cancel(pressureError(reason))
 		}
 	}
+	if was == "" && reason != "" {
+		db.recordedHold = db.db.Name + ": " + reason
+	}
+	text := db.recordedHold
 	r.d.mu.Unlock()
 	if was == "" && reason != "" {
-		r.event(history.Held, db.db.Name+": "+reason)
+		r.recordHold("", text)
 	} else if was != "" && reason == "" {
+		r.recordHold(text, "")
 		r.d.broker.Release(r.id)
 	}
 }

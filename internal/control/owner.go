@@ -15,6 +15,7 @@ import (
 
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/notify"
 	"github.com/maintd/maintd/state"
 	"github.com/maintd/maintd/tasks"
@@ -32,6 +33,8 @@ type Options struct {
 	History time.Duration
 	// Reload is set by the daemon, and answers `maintd reload`.
 	Reload func() (Reloaded, error)
+	// StepEnded is the dispatcher's.
+	StepEnded func(history.Step)
 }
 
 // Owner holds a state directory, and hosts every run in it.
@@ -92,7 +95,7 @@ func (o *Owner) start(path string) (err error) {
 	if o.Notifier, err = notify.Start(o.Broker, o.options.Notify, o.options.Log); err != nil {
 		return err
 	}
-	if o.Dispatcher, err = dispatcher.Open(o.Store, o.Broker, dispatcher.Options{Log: o.options.Log, Notifier: o.Notifier}); err != nil {
+	if o.Dispatcher, err = dispatcher.Open(o.Store, o.Broker, dispatcher.Options{Log: o.options.Log, Notifier: o.Notifier, StepEnded: o.options.StepEnded}); err != nil {
 		return err
 	}
 	os.Remove(path) // a dead owner's

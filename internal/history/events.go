@@ -16,6 +16,8 @@ const (
 	Note EventKind = "note"
 	// Held says why work was held back.
 	Held EventKind = "held"
+	// Released ends the hold that has the same text.
+	Released EventKind = "released"
 	// Retried is an attempt that did not end its step.
 	Retried EventKind = "retried"
 )
