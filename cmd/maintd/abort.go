@@ -18,7 +18,14 @@ func (a *app) abort(ctx context.Context, f runFlags, names []string) error {
 	}
 	req := control.AbortRequest{Selector: dispatcher.Selector{Job: firstOr(names, ""), Task: f.Task, Server: f.server}, DSN: a.dsn, KeepPaused: f.keepPaused}
 	return a.withOwner(ctx, zerolog.Nop(), func(owner *control.Client) error {
-		result, err := a.follow(f.quiet, func(report func(control.Report)) error { return owner.Abort(ctx, req, report) })
+		result, err := a.follow(f.quiet, func(report func(control.Report)) error {
+			return owner.Abort(ctx, req, func(r control.Report) {
+				if r.Update != nil { // what led up to this is for the run's own terminal
+					r.Update.Steps = nil
+				}
+				report(r)
+			})
+		})
 		if err != nil {
 			return err
 		}

@@ -27,7 +27,7 @@ jobs:
 var hangs = estate.Fault{Hang: true}
 
 func TestAbortFromAnotherTerminal(t *testing.T) {
-	for name, fault := range map[string]estate.Fault{"hang": {Match: "[T2]", Hang: true}, "deaf": {Match: "[T2]", Deaf: true, RollbackSeconds: 1}} {
+	for name, fault := range map[string]estate.Fault{"hang": {Match: "[T2]", Hang: true}, "deaf": {Match: "[T2]", Deaf: true, RollbackSeconds: 3}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d := newDesk(t, faulty(simtest.Shop(300, 200, 100), fault), simulator.Options{})

@@ -69,7 +69,7 @@ func TestMistakesGetOneClearMessage(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, simtest.Shop(100), fast)
 	d.write("typo.yaml", "servers:\n  prod:\n    dsn: $DSN\n    max_reader: 3\njobs:\n  stats: {server: prod, task: update-stats}\n")
-	d.write("night.yaml", "servers: {prod: {dsn: '$DSN'}}\nwindows:\n  never: {timezone: UTC, from: '00:00', to: '24:00', blackouts: [2020-01-01..2099-12-31]}\n"+
+	d.write("night.yaml", "servers: {prod: {dsn: '$DSN'}}\nwindows:\n  never: {timezone: UTC, from: '00:00', to: '24:00', blackout: [2020-01-01..2099-12-31]}\n"+
 		"jobs:\n  stats: {server: prod, task: update-stats, window: never}\n")
 	on := func(dsn string) []string { return []string{"run", "--task", "update-stats", "--dsn", dsn} }
 	for _, c := range []struct {
@@ -84,7 +84,7 @@ func TestMistakesGetOneClearMessage(t *testing.T) {
 		{updateStats("--databases", "Tenant%"), 1, `matches "Tenant%"`},
 		{updateStats("--databases", ""), 2, "--databases is empty"},
 		{updateStats("--set", "smaple=full"), 2, "sample"},
-		{updateStats("--set", "sample=half"), 2, "resample"},
+		{append(on("$DSN"), "--set", "sample=half"), 2, "resample"},
 		{updateStats("--readers", "0"), 2, "at least 1"},
 		{[]string{"run", "--dsn", "$DSN", "--task", "update-stat"}, 2, "update-stats"},
 		{[]string{"run", "stats", "-c", "typo.yaml"}, 2, "typo.yaml:4"},

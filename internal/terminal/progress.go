@@ -28,12 +28,12 @@ type Progress struct {
 
 	mu        sync.Mutex
 	runs      map[int64]dispatcher.Progress
-	mentioned map[int64]time.Time // when a run's lingering sessions last were
+	mentioned map[lingeringPhase]time.Time
 }
 
 // NewProgress starts the display, which the caller closes.
 func NewProgress(w io.Writer) *Progress {
-	p := &Progress{out: w, runs: map[int64]dispatcher.Progress{}, mentioned: map[int64]time.Time{}}
+	p := &Progress{out: w, runs: map[int64]dispatcher.Progress{}, mentioned: map[lingeringPhase]time.Time{}}
 	if Is(w) {
 		p.bars = mpb.New(mpb.WithOutput(w))
 		p.out = p.bars
@@ -77,12 +77,19 @@ func (p *Progress) Show(u dispatcher.Update) {
 	if stopped {
 		p.Say("%s cancelling %s", prefix, Count(len(u.Readers), "running statement"))
 	}
-	if lingering := allLingering(u.Progress); len(lingering) > 0 && time.Since(p.mentioned[u.Run.ID]) > 2*time.Second {
-		p.mentioned[u.Run.ID] = time.Now()
-		for _, l := range lingering {
+	for _, l := range allLingering(u.Progress) {
+		phase := lingeringPhase{u.Run.ID, l.Session, l.RollingBack}
+		if time.Since(p.mentioned[phase]) > 2*time.Second {
+			p.mentioned[phase] = time.Now()
 			p.Say("%s %s", prefix, Lingering(l))
 		}
 	}
+}
+
+type lingeringPhase struct {
+	run         int64
+	session     int
+	rollingBack bool
 }
 
 func allLingering(run dispatcher.Progress) []mssql.Lingering {
