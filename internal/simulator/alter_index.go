@@ -10,16 +10,10 @@ import (
 	"github.com/maintd/maintd/internal/simulator/tsql"
 )
 
-// alterDatabase parses ALTER DATABASE, both words of which are still to be taken.
-var alterDatabase = func(c *tsql.Cursor) statement {
-	c.Fail(tsql.Unsupported("ALTER DATABASE"))
-	return statement{}
-}
-
 func init() {
 	statements["ALTER"] = func(c *tsql.Cursor) statement {
 		if c.At("ALTER", "DATABASE") {
-			return alterDatabase(c)
+			return parseAlterDatabase(c)
 		}
 		c.Expect("ALTER")
 		parsed := alterindex.Parse(c)

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/maintd/maintd/internal/simulator/estate"
 	"github.com/maintd/maintd/internal/simulator/tsql"
 )
@@ -19,6 +21,13 @@ type database struct {
 	tableKeys map[[2]string]*table
 	schemas   []string // by schema_id - 1
 	lastTable int
+
+	guid uuid.UUID
+	log  *transactionLog
+	// restoring is set while a restore sequence is under way.
+	restoring *restoreState
+	// restoredFiles holds the names that a restore gave its files.
+	restoredFiles []backedUpFile
 
 	lastGoodCheck time.Time
 }
@@ -63,9 +72,18 @@ func (s *Server) addDatabase(spec estate.Database) *database {
 	for _, t := range db.Tables {
 		db.addTable(t)
 	}
-	db.Tables = nil
+	db.Tables, db.guid, db.log = nil, uuid.New(), s.logOf(db)
 	s.databases, s.byName[databaseKey(db.Name)] = append(s.databases, db), db
 	return db
+}
+
+// spec is a copy of the database as it is now, with its tables.
+func (db *database) spec() estate.Database {
+	copied := db.Clone()
+	for _, t := range db.tables {
+		copied.Tables = append(copied.Tables, t.Clone())
+	}
+	return copied
 }
 
 func (s *Server) dropDatabase(db *database) {
@@ -174,7 +192,7 @@ func (r *request) open(name string) (*database, error) {
 	case r.server.spec.Edition == estate.AzureDatabase && name != "" && db != r.db:
 		return nil, tsql.Errorf(40515, 15, "Reference to database and/or server name in '%s' is not supported in this version of SQL Server.", name)
 	case db == nil:
-		return nil, tsql.Errorf(911, 16, "Database '%s' does not exist. Make sure that the name is entered correctly.", cmp.Or(name, r.db.Name))
+		return nil, errNoDatabase(cmp.Or(name, r.db.Name))
 	}
 	return db, r.server.readable(db)
 }

@@ -25,7 +25,11 @@ func (s *Server) Change(edit func(*estate.Server)) { s.locked(func() { edit(&s.s
 
 // ChangeDatabase edits a database's state and settings, but not its tables.
 func (s *Server) ChangeDatabase(name string, edit func(*estate.Database)) {
-	s.locked(func() { edit(&s.mustDatabase(name).Database) })
+	s.locked(func() {
+		db := s.mustDatabase(name)
+		edit(&db.Database)
+		db.followRecoveryModel()
+	})
 }
 
 // ChangeTable edits a table, given as schema.name.
@@ -43,6 +47,7 @@ func (s *Server) Write(database, name string, rows int64) {
 		t.Write(rows)
 		t.LastWrite, t.Writes = s.now(), t.Writes+1
 	})
+	s.Commit(database)
 }
 
 // DropTable drops a table.
@@ -63,11 +68,7 @@ func (s *Server) Table(database, name string) (t estate.Table) {
 func (s *Server) Databases() (all []estate.Database) {
 	s.locked(func() {
 		for _, db := range s.databases {
-			copied := db.Clone()
-			for _, t := range db.tables {
-				copied.Tables = append(copied.Tables, t.Clone())
-			}
-			all = append(all, copied)
+			all = append(all, db.spec())
 		}
 	})
 	return all

@@ -39,6 +39,8 @@ type Options struct {
 	Journal    io.Writer
 	Record     bool
 	Encryption tds.Encryption
+	// Network is shared with other simulators; without one the server is alone.
+	Network *Network
 	// Accepted is shown each batch that parses, from any goroutine.
 	Accepted func(batch string)
 }
@@ -52,7 +54,9 @@ type Server struct {
 	running sync.WaitGroup
 
 	// mu guards everything below, and all that databases, sessions and locks hold.
-	mu        sync.Mutex
+	mu        *sync.Mutex
+	network   *Network
+	history   backupHistory
 	spec      estate.Server
 	faults    []estate.Fault
 	databases []*database
@@ -82,14 +86,16 @@ func New(e estate.Estate, options Options) (*Server, error) {
 	spec.Cores, spec.IOMBPerS = cmp.Or(spec.Cores, 8), cmp.Or(spec.IOMBPerS, 2000)
 	options.Rates = cmp.Or(options.Rates, machine.DefaultRates())
 	clock := machine.NewClock(cmp.Or(options.Speed, 1))
+	network := cmp.Or(options.Network, &Network{})
 	s := &Server{
+		network: network, mu: &network.mu,
 		options: options, clock: clock, machine: machine.New(clock, spec.Cores, spec.IOMBPerS), journal: newJournal(options, clock),
 		spec: spec, faults: slices.Clone(e.Faults), byName: map[string]*database{},
 		sessions: map[int]*session{}, locks: map[any]*lockQueue{}, sockets: map[net.Conn]bool{},
 		address: fmt.Sprintf("127.0.0.1:%d", unnamed.Add(1)),
 	}
 	s.started = s.now()
-	s.addDatabases(e.Databases)
+	s.locked(func() { s.addDatabases(e.Databases) })
 	return s, nil
 }
 

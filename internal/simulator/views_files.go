@@ -49,6 +49,9 @@ func (f databaseFile) pages() int64 {
 }
 
 func (f databaseFile) logicalName() string {
+	if f.id <= len(f.db.restoredFiles) {
+		return f.db.restoredFiles[f.id-1].logical
+	}
 	if f.isLog() {
 		return f.db.Name + "_log"
 	}
@@ -64,6 +67,9 @@ func (s *Server) dataDirectory() string {
 }
 
 func (f databaseFile) physicalName() string {
+	if f.id <= len(f.db.restoredFiles) {
+		return f.db.restoredFiles[f.id-1].physical
+	}
 	name := f.db.Name + "_" + f.filegroup.Name + ".ndf"
 	if f.id <= logFileID {
 		name = f.logicalName() + []string{".mdf", ".ldf"}[f.id-1]

@@ -51,7 +51,7 @@ func defineDatabases() {
 		"is_read_only":     func(d row) any { return d.ReadOnly || d.Standby || d.SnapshotOf != "" },
 		"is_auto_close_on": func(d row) any { return d.AutoClose },
 		"is_in_standby":    func(d row) any { return d.Standby },
-		"is_encrypted":     catalog.Const[row](false),
+		"is_encrypted":     func(d row) any { return d.EncryptedBy != "" },
 		"state":            func(d row) any { return slices.Index(states, d.State) },
 		"state_desc":       func(d row) any { return strings.ToUpper(d.State) },
 		"recovery_model": func(d row) any {

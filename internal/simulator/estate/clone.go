@@ -4,7 +4,9 @@ import "slices"
 
 // Clone returns a copy that shares no memory with s.
 func (s Server) Clone() Server {
-	s.Denied = slices.Clone(s.Denied)
+	for _, list := range []*[]string{&s.Denied, &s.DeniedPaths, &s.Certificates, &s.AsymmetricKeys, &s.Credentials} {
+		*list = slices.Clone(*list)
+	}
 	s.AgentJobs = cloneEach(s.AgentJobs, AgentJob.clone)
 	s.Groups = cloneEach(s.Groups, func(g Group) Group {
 		g.Replicas = slices.Clone(g.Replicas)

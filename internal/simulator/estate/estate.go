@@ -3,6 +3,7 @@
 package estate
 
 import (
+	"math/big"
 	"slices"
 	"strings"
 )
@@ -37,6 +38,15 @@ type Server struct {
 	MaxDOP           int     `json:"maxdop"` // 0: all cores
 	UTCOffsetMinutes int     `json:"utc_offset_minutes,omitzero"`
 	FreeMB           int64   `json:"free_mb,omitzero"` // on the data volume; default: plenty
+	// BackupDiskMB is the room for backups on all disks and shares together; default: plenty.
+	BackupDiskMB int64 `json:"backup_disk_mb,omitzero"`
+	// DeniedPaths are directories that the server's account may not enter.
+	DeniedPaths []string `json:"denied_paths,omitzero"`
+	// Certificates and AsymmetricKeys are in master. The same name is the same key on every server.
+	Certificates   []string `json:"certificates,omitzero"`
+	AsymmetricKeys []string `json:"asymmetric_keys,omitzero"`
+	// Credentials sign for the URLs below their name, or are named by WITH CREDENTIAL.
+	Credentials []string `json:"credentials,omitzero"`
 	// Denied are the server permissions that the login lacks, such as
 	// "VIEW SERVER STATE". With none it is a sysadmin.
 	Denied []string `json:"denied,omitzero"`
@@ -110,6 +120,10 @@ type Database struct {
 	LogMB          int64       `json:"log_mb,omitzero"`     // default 1,024
 	LogMaxMB       int64       `json:"log_max_mb,omitzero"` // default: it grows without limit
 	LogUsedPercent float64     `json:"log_used_percent,omitzero"`
+	LogShipped     bool        `json:"log_shipped,omitzero"`
+	BadPage        bool        `json:"bad_page,omitzero"`     // fails a backup's checksum
+	EncryptedBy    string      `json:"encrypted_by,omitzero"` // the certificate of its transparent encryption
+	FirstLSN       *big.Int    `json:"first_lsn,omitzero"`
 	Filegroups     []Filegroup `json:"filegroups,omitzero"` // beside PRIMARY
 	// PausedAbortMinutes is how long SQL Server 2022 and Azure keep a paused
 	// rebuild: 1,440 by default, for ever if negative.

@@ -1,0 +1,116 @@
+package simulator
+
+import (
+	"cmp"
+	"math/big"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/maintd/maintd/internal/simulator/estate"
+)
+
+// transactionLog is what decides which backups of a database are possible, and
+// how they chain. The replicas of an availability group share one.
+type transactionLog struct {
+	family uuid.UUID
+	forks
+	// end is the last LSN given out. LSNs are never changed in place.
+	end     *big.Int
+	commits []commit
+
+	// start is where the next log backup begins, and nil without a chain.
+	start    *big.Int
+	newChain bool
+	// base is the full backup that a differential one builds on.
+	base *backupSet
+	// lastLogBackup is zero if there was none.
+	lastLogBackup time.Time
+}
+
+// forks are the recovery branches at the start and the end of a stretch of
+// log. point is where they part, and nil if they are one.
+type forks struct {
+	first, last uuid.UUID
+	point       *big.Int
+}
+
+// commit is an application's transaction, at a time on the server's wall clock.
+type commit struct {
+	lsn *big.Int
+	at  time.Time
+}
+
+// pagesPerCommit is what a transaction changes, and logs.
+const pagesPerCommit = pagesPerMB
+
+// logOf starts a new database's log, or finds that of its other replicas.
+func (s *Server) logOf(db *database) *transactionLog {
+	key := [2]string{db.Group, db.Name}
+	if log := s.network.logs[key]; log != nil {
+		return log
+	}
+	fork := uuid.New()
+	log := &transactionLog{family: fork, forks: forks{first: fork, last: fork}, end: cmp.Or(db.FirstLSN, big.NewInt(34_000000100_00001))}
+	if db.Group != "" {
+		if s.network.logs == nil {
+			s.network.logs = map[[2]string]*transactionLog{}
+		}
+		s.network.logs[key] = log
+	}
+	return log
+}
+
+// advance writes a log record, and returns its LSN.
+func (l *transactionLog) advance() *big.Int {
+	l.end = new(big.Int).Add(l.end, big.NewInt(8_00000))
+	return l.end
+}
+
+// pagesSince counts what was changed from an LSN on.
+func (l *transactionLog) pagesSince(lsn *big.Int) int64 {
+	return int64(len(l.commits)-len(commitsBefore(l.commits, lsn))) * pagesPerCommit
+}
+
+func commitsBefore(commits []commit, lsn *big.Int) []commit {
+	n, _ := slices.BinarySearchFunc(commits, lsn, func(c commit, lsn *big.Int) int { return c.lsn.Cmp(lsn) })
+	return commits[:n:n]
+}
+
+// unsavedLogPages is the log that no backup holds yet.
+func (db *database) unsavedLogPages() int64 {
+	return db.log.pagesSince(cmp.Or(db.log.start, db.log.end)) + int64(float64(db.LogMB*pagesPerMB)*db.LogUsedPercent/100)
+}
+
+// followRecoveryModel breaks the chain of a database in simple recovery.
+func (db *database) followRecoveryModel() {
+	if db.Recovery == estate.Simple {
+		db.log.start = nil
+	}
+}
+
+// Commit has an application commit a transaction, and returns how many the database now holds.
+func (s *Server) Commit(database string) (commits int) {
+	s.locked(func() {
+		log := s.mustDatabase(database).log
+		log.commits = append(log.commits, commit{log.advance(), wallClock(s.now())})
+		commits = len(log.commits)
+	})
+	return commits
+}
+
+// Commits counts a database's transactions, which shows how far a restore came.
+func (s *Server) Commits(database string) (commits int) {
+	s.locked(func() { commits = len(s.mustDatabase(database).log.commits) })
+	return commits
+}
+
+// ShiftClock moves the server's clock, but not the journal's.
+func (s *Server) ShiftClock(by time.Duration) { s.locked(func() { s.skew += by }) }
+
+// Now is the time on the server's clock, in its zone.
+func (s *Server) Now() (now time.Time) {
+	s.locked(func() { now = s.now() })
+	return now
+}
