@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/history"
@@ -69,8 +70,9 @@ func TestMistakesGetOneClearMessage(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, simtest.Shop(100), fast)
 	d.write("typo.yaml", "servers:\n  prod:\n    dsn: $DSN\n    max_reader: 3\njobs:\n  stats: {server: prod, task: update-stats}\n")
-	d.write("night.yaml", "servers: {prod: {dsn: '$DSN'}}\nwindows:\n  never: {timezone: UTC, from: '00:00', to: '24:00', blackout: [2020-01-01..2099-12-31]}\n"+
-		"jobs:\n  stats: {server: prod, task: update-stats, window: never}\n")
+	later := time.Now().UTC().Add(3 * time.Hour)
+	d.write("night.yaml", "servers: {prod: {dsn: '$DSN'}}\njobs: {stats: {server: prod, task: update-stats, window: later}}\n"+
+		"windows: {later: {timezone: UTC, from: '"+later.Format("15:04")+"', to: '"+later.Add(time.Hour).Format("15:04")+"'}}")
 	on := func(dsn string) []string { return []string{"run", "--task", "update-stats", "--dsn", dsn} }
 	for _, c := range []struct {
 		args []string
