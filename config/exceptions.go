@@ -139,6 +139,20 @@ func (es *exceptions) taskFor(job Job, server mssql.Server, db tasks.Database) t
 	return task.(tasks.Task)
 }
 
+// IdleOverrides warns of each override that names a database which the server
+// does not have. On a job with several servers that may be meant.
+func (j Job) IdleOverrides(server mssql.Server, all []tasks.Database) (warnings []string) {
+	if j.exceptions == nil {
+		return nil
+	}
+	for _, e := range j.exceptions.list {
+		if _, missing := e.databases.Select(server, all); missing != nil {
+			warnings = append(warnings, "in an override: "+missing.Error())
+		}
+	}
+	return warnings
+}
+
 // buildOrFail is for overrides that are each valid, and that only a database
 // which several of them match can show to be in conflict.
 func (r recipe) buildOrFail(own tasks.Task) tasks.Task {

@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -70,20 +71,44 @@ func (p *planner) close() {
 	}
 }
 
-// subjects lists the job's databases. A name that matches nothing gives
-// missing, and does not keep the others from their maintenance.
-func (p *planner) subjects(ctx context.Context) (subjects []subject, missing, err error) {
+// selection is the job's databases on its server.
+type selection struct {
+	subjects []subject
+	// missing fails the run for a name that matches nothing, but does not keep
+	// the others from their maintenance.
+	missing  error
+	warnings []string
+}
+
+func (p *planner) selectDatabases(ctx context.Context) (s selection, err error) {
 	all, err := patiently(ctx, func() ([]tasks.Database, error) { return tasks.ReadDatabases(ctx, p.pool) })
 	if err != nil {
-		return nil, nil, err
+		return s, err
 	}
 	selected, missing := p.job.Databases.Select(p.facts, all)
+	s = selection{missing: missing, warnings: p.job.IdleOverrides(p.facts, all)}
 	for _, db := range selected {
 		if task := p.job.TaskFor(p.facts, db); task != nil {
-			subjects = append(subjects, subject{db, task, task.Profile()})
+			s.subjects = append(s.subjects, subject{db, task, task.Profile()})
 		}
 	}
-	return subjects, missing, nil
+	if len(s.subjects) == 0 && missing == nil {
+		s.warnings = append(s.warnings, "the job selects no database on this server")
+	}
+	return s, nil
+}
+
+// problems lists what fails a run whose planning ended in err, unless that must stop it.
+func (s selection) problems(err error) (problems []string, fatal error) {
+	if _, unmatched := errors.AsType[unmatchedError](err); err != nil && !unmatched {
+		return nil, err
+	}
+	for _, problem := range []error{s.missing, err} {
+		if problem != nil {
+			problems = append(problems, problem.Error())
+		}
+	}
+	return problems, nil
 }
 
 func (p *planner) input(db tasks.Database) tasks.Input {

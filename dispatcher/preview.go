@@ -3,7 +3,6 @@ package dispatcher
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -128,11 +127,12 @@ func Plan(ctx context.Context, job config.Job, options PreviewOptions) (Preview,
 }
 
 func (v *previewer) collect(ctx context.Context) error {
-	subjects, missing, err := v.subjects(ctx)
+	selected, err := v.selectDatabases(ctx)
 	if err != nil {
 		return err
 	}
-	err = v.planEach(ctx, subjects, func(s subject, plan tasks.Plan) error {
+	v.preview.Warnings = selected.warnings
+	err = v.planEach(ctx, selected.subjects, func(s subject, plan tasks.Plan) error {
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		for _, work := range plan.Work {
@@ -143,15 +143,8 @@ func (v *previewer) collect(ctx context.Context) error {
 		v.note(s.db, plan.Skips, plan.Warnings)
 		return nil
 	})
-	if _, unmatched := errors.AsType[unmatchedError](err); err != nil && !unmatched {
-		return err
-	}
-	for _, problem := range []error{missing, err} {
-		if problem != nil {
-			v.preview.Problems = append(v.preview.Problems, problem.Error())
-		}
-	}
-	return nil
+	v.preview.Problems, err = selected.problems(err)
+	return err
 }
 
 func (v *previewer) note(db tasks.Database, skips []tasks.Skip, warnings []string) {

@@ -162,6 +162,14 @@ func TestANameThatMatchesNothingFailsTheRunButNotTheOthers(t *testing.T) {
 	}
 }
 
+func TestAMisspeltOverrideIsMentioned(t *testing.T) {
+	inWorld(t, shop(nil, second), func(w *world) {
+		run := w.start("stats", "task: update-stats, overrides: [{databases: [Shpo], enabled: false}]")
+		w.expect(run, history.Succeeded, history.Counts{Done: 1})
+		w.expectEvent(run, history.Warning, "Shpo")
+	})
+}
+
 func TestPauseHoldsWorkUntilResumeOrItsTime(t *testing.T) {
 	inWorld(t, shop(nil, second), func(w *world) {
 		w.must(w.Pause(dispatcher.Pause{Server: "db1"}))

@@ -32,7 +32,7 @@ type database struct {
 
 // plan reads the databases and sends their work, which starts meanwhile.
 func (r *Run) plan() error {
-	subjects, missing, err := r.subjects(r.ctx)
+	selected, err := r.selectDatabases(r.ctx)
 	if err != nil {
 		return err
 	}
@@ -40,28 +40,25 @@ func (r *Run) plan() error {
 	if err != nil {
 		return err
 	}
+	subjects := selected.subjects
 	if only := r.request.Only.Database; only != "" {
 		subjects = slices.DeleteFunc(subjects, func(s subject) bool { return s.db.Name != only })
 	}
-	if len(subjects) == 0 && missing == nil {
-		r.warn("the job selects no database on this server")
+	for _, warning := range selected.warnings {
+		r.warn(warning)
 	}
 	subjects, err = r.enlist(subjects, past)
 	if err == nil {
 		err = r.planEach(r.ctx, subjects, func(s subject, plan tasks.Plan) error { return r.send(s, past.trim(r, s.db, plan), past) })
 	}
-	if _, unmatched := errors.AsType[unmatchedError](err); err != nil && !unmatched {
+	problems, err := selected.problems(err)
+	if err != nil {
 		return err
 	}
 
 	r.d.mu.Lock()
 	defer r.d.mu.Unlock()
-	for _, problem := range []error{missing, err} {
-		if problem != nil {
-			r.problems = append(r.problems, problem.Error())
-		}
-	}
-	r.planned = true
+	r.problems, r.planned = problems, true
 	r.signal()
 	return nil
 }
