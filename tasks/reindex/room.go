@@ -3,7 +3,6 @@ package reindex
 import (
 	"context"
 	"fmt"
-	"math"
 
 	"github.com/maintd/maintd/internal/mssql"
 	"github.com/maintd/maintd/tasks"
@@ -40,7 +39,7 @@ type volume struct {
 
 // room counts the pages that are free in some files, or that they can grow by.
 func room(files []dataFile) (pages int64) {
-	const plenty = math.MaxInt32 // no file has more pages
+	const plenty = 1 << 40
 	taken := map[volume]int64{}
 	for _, f := range files {
 		var growth int64
