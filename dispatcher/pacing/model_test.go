@@ -7,86 +7,46 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/bench/workload"
 	"github.com/maintd/maintd/dispatcher/pacing"
+	"github.com/maintd/maintd/internal/simulator"
+	"github.com/maintd/maintd/internal/simulator/estate"
 )
 
 // This file plays a job on a model of the simulator's time rules, event by
 // event, so that a night's work takes milliseconds.
 
-// work is one statistic or index.
-type work struct {
-	seconds, megabytes float64 // on one core; storage traffic
-	parallel           bool
-}
-
-func (w work) on(maxdop int) (cores, seconds float64) {
-	if !w.parallel {
-		return 1, w.seconds
-	}
-	return float64(maxdop), w.seconds * (0.1 + 0.9/float64(maxdop))
-}
-
-// statement is a step, with the truth that the pacer is not told.
-type statement struct {
-	pacing.Step
-	work    []work
-	leadsTo []statement
-}
-
 type job struct {
-	server    server
-	databases [][][]statement // by database and table
+	workload.Job
+	// speed is the model's seconds for each of the pacer's.
+	speed float64
 }
 
-func steps(statements []statement) (list []pacing.Step) {
+// costs are the tasks' rough guesses.
+var costs = map[string]float64{simulator.PhysicalStats: 0.25, simulator.Rebuild: 4, simulator.Reorganize: 8}
+
+// steps is all that the pacer is told of a table's statements.
+func steps(table workload.Table, statements []workload.Statement) (list []pacing.Step) {
 	for _, s := range statements {
-		list = append(list, s.Step)
+		list = append(list, pacing.Step{
+			Kind: s.Kind, Object: table.Database + "." + table.Name, Pages: s.Pages,
+			Cost: costs[s.Kind], MaxCores: max(s.Work.MaxDOP, 1), Scout: s.Kind == simulator.PhysicalStats,
+		})
 	}
 	return list
 }
 
-// flatten returns all of a table's work in order.
-func flatten(statements []statement) (all []work) {
-	var later []statement
-	for _, s := range statements {
-		all, later = append(all, s.work...), append(later, s.leadsTo...)
-	}
-	if len(later) > 0 {
-		all = append(all, flatten(later)...)
-	}
-	return all
-}
-
-// bounds returns the time that no schedule beats, and that of one reader.
-func (j job) bounds() (floor, oneReader float64) {
-	var seconds, megabytes float64
-	for _, table := range slices.Concat(j.databases...) {
-		var alone float64
-		for _, w := range flatten(table) {
-			_, s := w.on(j.server.MaxDOP)
-			alone, seconds, megabytes = alone+s, seconds+w.seconds, megabytes+w.megabytes
-		}
-		floor, oneReader = max(floor, alone), oneReader+alone
-	}
-	return max(floor, seconds/float64(j.server.Cores), megabytes/j.server.IO), oneReader
-}
-
-// session is a running statement.
+// session is statements that run one after the other.
 type session struct {
-	work   []work
-	maxdop int
-	done   float64 // share of work[0]
-	ended  func()
+	statements []workload.Statement
+	done       float64 // share of the first
+	ended      func()
 }
 
 type machine struct {
-	server   server
+	server   estate.Server
 	seconds  float64
 	sessions []*session
-}
-
-func (m *machine) now() time.Time {
-	return time.Unix(0, 0).Add(time.Duration(m.seconds * float64(time.Second)))
 }
 
 // run plays until no session is left, and returns the time.
@@ -96,18 +56,17 @@ func (m *machine) run() float64 {
 		var first *session
 		soonest := math.Inf(1)
 		for _, s := range m.sessions {
-			c, seconds := s.work[0].on(s.maxdop)
-			cores, traffic = cores+c, traffic+s.work[0].megabytes/seconds
-			if left := (1 - s.done) * seconds; left < soonest {
+			w := s.statements[0].Work
+			cores, traffic = cores+float64(w.Cores()), traffic+w.MB*w.Traffic/w.Seconds()
+			if left := (1 - s.done) * w.Seconds(); left < soonest {
 				first, soonest = s, left
 			}
 		}
-		m.seconds += soonest * max(1, cores/float64(m.server.Cores), traffic/m.server.IO)
+		m.seconds += soonest * max(1, cores/float64(m.server.Cores), traffic/m.server.IOMBPerS)
 		for _, s := range m.sessions {
-			_, seconds := s.work[0].on(s.maxdop)
-			s.done = min(s.done+soonest/seconds, 1)
+			s.done = min(s.done+soonest/s.statements[0].Work.Seconds(), 1)
 		}
-		if first.work, first.done = first.work[1:], 0; len(first.work) == 0 {
+		if first.statements, first.done = first.statements[1:], 0; len(first.statements) == 0 {
 			m.sessions = slices.DeleteFunc(m.sessions, func(s *session) bool { return s == first })
 			first.ended()
 		}
@@ -115,42 +74,31 @@ func (m *machine) run() float64 {
 	return m.seconds
 }
 
-// inOrder hands lists of work to readers as they come, at the server's MAXDOP.
-func (j job) inOrder(lists [][]work, readers int) float64 {
-	m := machine{server: j.server}
-	lists = slices.DeleteFunc(slices.Clone(lists), func(l []work) bool { return len(l) == 0 })
+// unpaced returns a baseline's time.
+func (j job) unpaced(b workload.Baseline) float64 {
+	m := machine{server: j.Server}
 	var next func()
 	next = func() {
-		if len(lists) > 0 {
-			m.sessions = append(m.sessions, &session{work: lists[0], maxdop: j.server.MaxDOP, ended: next})
-			lists = lists[1:]
+		if len(b.Batches) == 0 {
+			return
 		}
+		s := &session{ended: next}
+		for _, table := range b.Batches[0] {
+			s.statements = append(s.statements, table.All()...)
+		}
+		m.sessions, b.Batches = append(m.sessions, s), b.Batches[1:]
 	}
-	for range readers {
+	for range b.Readers {
 		next()
 	}
 	return m.run()
-}
-
-// baselines returns the times of one worker per database, and of tables in
-// name order on four readers and on as many as cores.
-func (j job) baselines() (perDatabase, four, many float64) {
-	var databases, tables [][]work
-	for _, database := range j.databases {
-		before := len(tables)
-		for _, table := range database {
-			tables = append(tables, flatten(table))
-		}
-		databases = append(databases, slices.Concat(tables[before:]...))
-	}
-	return j.inOrder(databases, len(databases)), j.inOrder(tables, 4), j.inOrder(tables, j.server.Cores)
 }
 
 // conversation is a table as the broker holds it.
 type conversation struct {
 	*pacing.Table
 	rank float64
-	left []statement
+	left workload.Table
 }
 
 type queue []*conversation
@@ -170,18 +118,23 @@ func (q *queue) Pop() any {
 type dispatch struct {
 	machine
 	tb      testing.TB
+	speed   float64
 	readers int
 	waiting queue
+}
+
+func (d *dispatch) now() time.Time {
+	return time.Unix(0, 0).Add(time.Duration(d.seconds / d.speed * float64(time.Second)))
 }
 
 // paced returns the job's time under the pacer. Databases arrive one by one,
 // and work starts on each before the next is known.
 func (j job) paced(tb testing.TB, e *pacing.Estimator, readers int) float64 {
-	d := dispatch{machine: machine{server: j.server}, tb: tb, readers: readers}
-	run := pacing.New(e, pacing.Limits{Readers: readers, Cores: j.server.Cores}).NewRun()
-	for _, database := range j.databases {
+	d := dispatch{machine: machine{server: j.Server}, tb: tb, speed: j.speed, readers: readers}
+	run := pacing.New(e, pacing.Limits{Readers: readers, Cores: j.Server.Cores}).NewRun()
+	for _, database := range j.Databases {
 		for _, table := range database {
-			d.enqueue(&conversation{Table: run.Add(steps(table)), left: table})
+			d.enqueue(&conversation{Table: run.Add(steps(table, table.Statements)), left: table})
 		}
 		d.offer()
 	}
@@ -193,7 +146,7 @@ func (j job) paced(tb testing.TB, e *pacing.Estimator, readers int) float64 {
 }
 
 func (d *dispatch) enqueue(c *conversation) {
-	if len(c.left) > 0 {
+	if len(c.left.Statements) > 0 {
 		c.rank = c.Rank()
 		heap.Push(&d.waiting, c)
 	}
@@ -216,18 +169,18 @@ func (d *dispatch) offer() {
 }
 
 func (d *dispatch) start(c *conversation, cores int) {
-	s := c.left[0]
-	busy := cores
+	s, busy := c.left.Statements[0], cores
 	for _, other := range d.sessions {
-		busy += other.maxdop
+		busy += other.statements[0].Work.MaxDOP
 	}
-	if busy > d.server.Cores || cores > s.MaxCores {
-		d.tb.Fatalf("%+v is given %d cores, which makes %d of %d", s.Step, cores, busy, d.server.Cores)
+	if busy > d.server.Cores || cores > max(s.Work.MaxDOP, 1) {
+		d.tb.Fatalf("%s is given %d cores, which makes %d of %d", s.SQL, cores, busy, d.server.Cores)
 	}
+	s.Work.MaxDOP = cores
 	c.Start(d.now(), cores)
-	d.sessions = append(d.sessions, &session{work: s.work, maxdop: cores, ended: func() {
-		c.Finish(d.now(), pacing.Done, steps(s.leadsTo)...)
-		c.left = slices.Concat(c.left[1:], s.leadsTo)
+	d.sessions = append(d.sessions, &session{statements: []workload.Statement{s}, ended: func() {
+		c.Finish(d.now(), pacing.Done, steps(c.left, s.LeadsTo)...)
+		c.left.Statements = slices.Concat(c.left.Statements[1:], s.LeadsTo)
 		// Other readers ask while this one is still committing its result.
 		d.readers--
 		d.offer()

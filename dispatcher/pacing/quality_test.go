@@ -4,9 +4,12 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 
+	"github.com/maintd/maintd/bench/workload"
 	"github.com/maintd/maintd/dispatcher/pacing"
+	"github.com/maintd/maintd/internal/simulator/estate"
 )
 
 type sample struct {
@@ -27,11 +30,13 @@ func samples(t *testing.T) (list []sample) {
 		{"giant", [2]float64{199, 638}, [2]float64{791, 2548}},
 		{"slow-disk", [2]float64{304, 448}, [2]float64{169, 1158}},
 	} {
-		e := readEstate(t, s.estate)
-		p := newPlanner(e)
+		w, err := workload.Sample(s.estate)
+		if err != nil {
+			t.Fatal(err)
+		}
 		list = append(list,
-			sample{s.estate + " update-stats", e.job(p.updateStats), s.stats[0], s.stats[1]},
-			sample{s.estate + " reindex", e.job(p.reindex), s.reindex[0], s.reindex[1]})
+			sample{s.estate + " update-stats", job{w.Job("update-stats"), 1}, s.stats[0], s.stats[1]},
+			sample{s.estate + " reindex", job{w.Job("reindex"), 1}, s.reindex[0], s.reindex[1]})
 	}
 	return list
 }
@@ -39,25 +44,22 @@ func samples(t *testing.T) (list []sample) {
 func near(got, want, tolerance float64) bool { return math.Abs(got-want) <= tolerance*want }
 
 func geometricMean(ratios []float64) float64 {
-	var sum float64
-	for _, r := range ratios {
-		sum += math.Log(r)
-	}
-	return math.Exp(sum / float64(len(ratios)))
+	mean, _ := workload.Summarize(ratios)
+	return mean
 }
 
 func TestSampleEstates(t *testing.T) {
 	var overFloor, speedups []float64
 	for _, s := range samples(t) {
-		if floor, one := s.bounds(); !near(floor, s.floor, 0.005) || !near(one, s.oneReader, 0.005) {
+		if floor, one := s.Bounds(); !near(floor, s.floor, 0.005) || !near(one, s.oneReader, 0.005) {
 			t.Fatalf("%s: the model gives a floor of %.0f s and %.0f s for one reader", s.name, floor, one)
 		}
 		one := s.paced(t, pacing.NewEstimator(), 1)
 		four := s.paced(t, pacing.NewEstimator(), 4)
-		many := s.paced(t, pacing.NewEstimator(), s.server.Cores)
-		perDatabase, namedFour, namedMany := s.baselines()
+		many := s.paced(t, pacing.NewEstimator(), s.Server.Cores)
+		perDatabase, namedFour, namedMany := s.unpaced(s.ByDatabase()), s.unpaced(s.ByTable(4)), s.unpaced(s.ByTable(s.Server.Cores))
 		t.Logf("%-27s over the floor: 4 readers %.2f (name order %.2f), %d readers %.2f (name order %.2f)",
-			s.name, four/s.floor, namedFour/s.floor, s.server.Cores, many/s.floor, namedMany/s.floor)
+			s.name, four/s.floor, namedFour/s.floor, s.Server.Cores, many/s.floor, namedMany/s.floor)
 
 		if !near(one, s.oneReader, 0.01) {
 			t.Errorf("%s: one reader takes %.0f s, want %.0f s", s.name, one, s.oneReader)
@@ -81,67 +83,51 @@ func TestSampleEstates(t *testing.T) {
 func TestRandomEstatesWithWrongRates(t *testing.T) {
 	var ratios []float64
 	for seed := range uint64(30) {
-		r := rand.New(rand.NewPCG(seed, 1))
-		e := randomEstate(r)
-		p := newPlanner(e)
-		p.disturb(r)
-		for _, j := range []job{e.job(p.updateStats), e.job(p.reindex)} {
-			floor, _ := j.bounds()
-			ratios = append(ratios, j.paced(t, pacing.NewEstimator(), e.Server.Cores)/floor)
+		for _, task := range workload.Tasks {
+			j := job{workload.Random(seed).Job(task), 1}
+			floor, _ := j.Bounds()
+			ratios = append(ratios, j.paced(t, pacing.NewEstimator(), j.Server.Cores)/floor)
 		}
 	}
-	slices.Sort(ratios)
-	mean, ninth := geometricMean(ratios), ratios[len(ratios)*9/10]
-	t.Logf("over the floor: mean %.3f, nine in ten %.3f, worst %.3f", mean, ninth, ratios[len(ratios)-1])
+	mean, ninth := workload.Summarize(ratios)
+	t.Logf("over the floor: mean %.3f, nine in ten %.3f, worst %.3f", mean, ninth, slices.Max(ratios))
 	if mean > 1.10 || ninth > 1.25 {
 		t.Error("want a mean of at most 1.10, and nine in ten within 1.25")
 	}
 }
 
 func TestServerFarFasterThanAssumed(t *testing.T) {
-	const speed = 1000
 	var ratios []float64
 	for _, s := range samples(t) {
-		for _, table := range slices.Concat(s.databases...) {
-			hasten(table, speed)
-		}
-		s.server.IO *= speed
-		ratios = append(ratios, s.paced(t, pacing.NewEstimator(), s.server.Cores)*speed/s.floor)
+		s.speed = 1000
+		ratios = append(ratios, s.paced(t, pacing.NewEstimator(), s.Server.Cores)/s.floor)
 	}
 	if mean := geometricMean(ratios); mean > 1.05 {
 		t.Errorf("takes %.3f times the floor", mean)
 	}
 }
 
-func hasten(statements []statement, speed float64) {
-	for _, s := range statements {
-		s.work[0].seconds /= speed
-		hasten(s.leadsTo, speed)
-	}
-}
-
 func TestSecondNightIsForecastAndNoSlower(t *testing.T) {
 	var ratios []float64
 	for _, s := range samples(t) {
-		for _, readers := range []int{1, 4, s.server.Cores} {
+		for _, readers := range []int{1, 4, s.Server.Cores} {
 			e := pacing.NewEstimator()
 			s.paced(t, e, readers)
 			var tables [][]pacing.Step
-			for _, table := range slices.Concat(s.databases...) {
+			for _, table := range s.Tables() {
 				// A forecast cannot know what each scout will find.
-				known := steps(table)
-				for i, st := range table {
+				known := steps(table, table.All())
+				for i := range known {
 					known[i].Scout = false
-					known = append(known, steps(st.leadsTo)...)
 				}
 				tables = append(tables, known)
 			}
-			forecast, _ := e.Forecast(tables, pacing.Limits{Readers: readers, Cores: s.server.Cores})
+			forecast, _ := e.Forecast(tables, pacing.Limits{Readers: readers, Cores: s.Server.Cores})
 			took := s.paced(t, e, readers)
 			if !near(forecast.Seconds(), took, 0.15) {
 				t.Errorf("%s, %d readers: forecast %.0f s, took %.0f s", s.name, readers, forecast.Seconds(), took)
 			}
-			if readers == s.server.Cores {
+			if readers == s.Server.Cores {
 				ratios = append(ratios, took/s.floor)
 			}
 		}
@@ -154,13 +140,14 @@ func TestSecondNightIsForecastAndNoSlower(t *testing.T) {
 // BenchmarkMillionSteps paces 250,000 tables of four steps on 64 readers.
 // Its time includes the model's.
 func BenchmarkMillionSteps(b *testing.B) {
-	e := estate{Server: server{Cores: 64, MaxDOP: 8, IO: 1e6}, Databases: make([]database, 1)}
-	r := rand.New(rand.NewPCG(1, 1))
-	for range 250_000 {
-		pages := int64(1000 * math.Exp(2*r.NormFloat64()))
-		e.Databases[0].Tables = append(e.Databases[0].Tables, table{Modified: 1, ColumnStatistics: 3, Indexes: []index{{Pages: pages}}})
+	w, r := workload.Random(1), rand.New(rand.NewPCG(1, 1))
+	tables := make([]estate.Table, 250_000)
+	for i := range tables {
+		heap := estate.Index{Kind: estate.Heap, Storage: estate.Storage{Pages: int64(1000 * math.Exp(2*r.NormFloat64()))}}
+		tables[i] = estate.Table{Name: strconv.Itoa(i), Modified: 1, ColumnStatistics: 4, Indexes: []estate.Index{heap}}
 	}
-	j := e.job(newPlanner(e).updateStats)
+	w.Estate = estate.Estate{Server: estate.Server{Cores: 64, MaxDOP: 8, IOMBPerS: 1e6}, Databases: []estate.Database{{Tables: tables}}}
+	j := job{w.Job("update-stats"), 1}
 	b.ReportAllocs()
 	for b.Loop() {
 		j.paced(b, pacing.NewEstimator(), 64)

@@ -33,8 +33,9 @@ const (
 type Options struct {
 	// Speed is simulated seconds per real second.
 	Speed float64
-	// Rates replace the time model's.
+	// Rates replace the time model's, and Noise disturbs its times.
 	Rates machine.Rates
+	Noise machine.Noise
 	// Journal receives a line of JSON for each event. Record keeps them for Events and Await.
 	Journal    io.Writer
 	Record     bool

@@ -15,6 +15,9 @@ import (
 // work spends the time that the pieces take on the server's cores and storage,
 // and says how far it came. With reported, sys.dm_exec_requests shows that too.
 func (r *request) work(reported bool, pieces ...machine.Work) (progress machine.Progress, err error) {
+	for i, piece := range pieces { // in place: callers weigh the progress against them
+		pieces[i] = r.server.options.Noise.Disturb(piece)
+	}
 	job := r.server.machine.Start(pieces...)
 	if reported {
 		r.percent = func() float64 { return 100 * job.Progress().Share() }
