@@ -18,12 +18,17 @@ func ReadText(path string, limit int) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	raw, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
+	return ReadTextFrom(file, path, limit)
+}
+
+// ReadTextFrom is ReadText for a stream, which errors call by a name.
+func ReadTextFrom(r io.Reader, name string, limit int) (string, error) {
+	raw, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
 	if err != nil {
 		return "", err
 	}
 	if len(raw) > limit {
-		return "", fmt.Errorf("%s is larger than the limit of %s", path, humanize.IBytes(uint64(limit)))
+		return "", fmt.Errorf("%s is larger than the limit of %s", name, humanize.IBytes(uint64(limit)))
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
 	return string(text), err
