@@ -17,4 +17,5 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run

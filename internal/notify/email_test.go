@@ -88,7 +88,7 @@ func (s *mailServer) talk(conn net.Conn) {
 			reply = "451 try later"
 		case strings.Contains(line, "<mute@"):
 			close(s.muted)
-			io.Copy(io.Discard, conn)
+			_, _ = io.Copy(io.Discard, conn)
 			return
 		case verb == "DATA":
 			_ = text.PrintfLine("354 go on")

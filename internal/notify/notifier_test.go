@@ -102,7 +102,7 @@ func receive(t *testing.T, status int) *receiver {
 		r.bodies = append(r.bodies, string(body))
 		w.Header().Set("Location", "/elsewhere")
 		w.WriteHeader(r.status)
-		io.WriteString(w, "about "+request.RequestURI)
+		_, _ = io.WriteString(w, "about "+request.RequestURI)
 	}))
 	t.Cleanup(server.Close)
 	r.url = server.URL + secretPath
@@ -154,7 +154,7 @@ func TestAnUndoneTransactionSendsNothing(t *testing.T) {
 func TestAMuteReceiverHoldsUpNobodyAndARestartLosesNothing(t *testing.T) {
 	asked, answered := make(chan struct{}, 1), make(chan struct{}, 3*maxReaders)
 	mute := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		io.Copy(io.Discard, r.Body)
+		_, _ = io.Copy(io.Discard, r.Body)
 		asked <- struct{}{}
 		<-r.Context().Done()
 	}))

@@ -142,7 +142,7 @@ func hasPermission(r *request, args []any) any {
 			(permission != "VIEW DEFINITION" || !db.hidesTables()))
 	case "OBJECT":
 		t := r.tableNamed(textArg(args, 0))
-		return count(t.visible() && (reads || t.alterable()) && !(permission == "SELECT" && t.Unreadable))
+		return count(t.visible() && (reads || t.alterable()) && (permission != "SELECT" || !t.Unreadable))
 	}
 	return nil
 }

@@ -104,7 +104,7 @@ func TestAwkwardNames(t *testing.T) {
 		}
 		for _, db := range r.server.Databases() {
 			for _, table := range db.Tables {
-				if db.State == estate.Online && !table.Base().Disabled && !(checked[db.Name+"/"] && checked[db.Name+"/"+table.FullName()]) {
+				if db.State == estate.Online && !table.Base().Disabled && (!checked[db.Name+"/"] || !checked[db.Name+"/"+table.FullName()]) {
 					t.Errorf("%s in %s was not checked", table.FullName(), db.Name)
 				}
 			}
