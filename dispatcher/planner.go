@@ -50,6 +50,9 @@ func newPlanner(job config.Job, dialer mssql.Dialer, memory tasks.Memory) (*plan
 		return nil, err
 	}
 	p := &planner{job: job, memory: memory, pool: mssql.NewPool(dsn, dialer)}
+	if job.Task.Profile().Queue == tasks.Maintenance {
+		return p, nil // only backups ask their peers, and a pool for each grows with the square of a fleet
+	}
 	for _, peer := range job.Peers {
 		// A peer without a password counts as down; its own run reports it.
 		if dsn, err := peer.Connect(); err == nil {
