@@ -181,12 +181,11 @@ func (d *Daemon) doChores(ctx context.Context, h ownerHost) {
 		if err := tellOverdue(h, c.Jobs, d.log); err != nil {
 			d.log.Error().Err(err).Msg("the ages of backups could not be checked")
 		}
-		if time.Since(pruned) < day {
-			continue
-		}
-		pruned = time.Now()
-		if err := h.owner.Dispatcher.Prune(ctx, c.History); err != nil {
-			d.log.Error().Err(err).Msg("history could not be pruned")
+		if time.Since(pruned) >= day {
+			pruned = time.Now()
+			if err := h.owner.Dispatcher.Prune(ctx, c.History); err != nil {
+				d.log.Error().Err(err).Msg("history could not be pruned")
+			}
 		}
 	}
 }

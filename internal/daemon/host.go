@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/maintd/maintd/broker"
@@ -37,7 +39,18 @@ func (h ownerHost) Start(req dispatcher.Request) (func() history.Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	return run.Wait, nil
+	return func() history.Run {
+		defer h.shrinkIfIdle()
+		return run.Wait()
+	}, nil
+}
+
+// shrinkIfIdle returns the memory of past runs, which Go would keep for long in a process that allocates nothing.
+func (h ownerHost) shrinkIfIdle() {
+	if len(h.owner.Dispatcher.Runs(dispatcher.Selector{})) == 0 {
+		runtime.GC() // pooled buffers take two collections
+		debug.FreeOSMemory()
+	}
 }
 
 func (h ownerHost) Commit(facts []tasks.Fact, events []notify.Event) error {
