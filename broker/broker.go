@@ -5,7 +5,7 @@
 // The functions given to Write, Admit, Consume and after-commit hooks all run
 // on the store's writer, one at a time, so state that only they touch needs no
 // lock. They must not block, and of a Broker's methods they may call only
-// Wake, Release and SetMaxReaders: the others wait for the writer.
+// Wake, Release, Explain and SetMaxReaders: the others wait for the writer.
 package broker
 
 import (

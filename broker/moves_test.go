@@ -84,13 +84,15 @@ func (g *game) undone(t *rapid.T) {
 
 func (g *game) answer(t *rapid.T) {
 	c := g.pick(t, func(c *modelConversation) bool { return c.reader != 0 })
-	switch rapid.SampledFrom([]string{"reply", "retry", "retry", "follow up", "later", "refund", "end"}).Draw(t, "answer") {
+	switch rapid.SampledFrom([]string{"reply", "retry", "retry", "poison", "follow up", "later", "refund", "end"}).Draw(t, "answer") {
 	case "reply":
 		g.give(c, broker.Replied, broker.Reply(nil))
 	case "follow up":
 		g.give(c, broker.Replied, broker.Reply([]byte("follow up")))
 	case "retry":
 		g.give(c, broker.Retried, broker.Retry(nil, errPlayed))
+	case "poison":
+		g.give(c, broker.Poisoned, broker.Poison(nil, errPlayed))
 	case "later":
 		g.give(c, broker.Refunded, broker.Later(nil, 3*time.Second))
 	case "refund":

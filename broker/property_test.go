@@ -220,7 +220,7 @@ func (g *game) consumeAnswer(tx *broker.Tx, c *modelConversation, n broker.Notic
 		c.messages = c.messages[1:]
 	case want == broker.Refunded:
 		c.messages[0].Deliveries--
-	case c.messages[0].Deliveries >= 5:
+	case want == broker.Poisoned, c.messages[0].Deliveries >= 5:
 		want = broker.Poisoned
 		g.quarantine(c)
 	default:
