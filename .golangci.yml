@@ -17,4 +17,5 @@ issues:
 formatters:
   enable: [gofmt]
 run:
+  build-tags: [browser]
   allow-serial-runners: true

@@ -54,6 +54,14 @@ type QueueStatus struct {
 	Tags           []int64     `json:"tags,omitzero"` // of its conversations, ascending
 }
 
+// HeldMessages adds up Held.
+func (q QueueStatus) HeldMessages() (n int) {
+	for _, held := range q.Held {
+		n += held.Messages
+	}
+	return n
+}
+
 // HeldCount is the number of a queue's messages held for one reason.
 type HeldCount struct {
 	Reason   string `json:"reason"`

@@ -18,6 +18,7 @@ import (
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/daemon"
+	"github.com/maintd/maintd/internal/metrics"
 	"github.com/maintd/maintd/internal/terminal"
 )
 
@@ -83,11 +84,22 @@ func (a *app) serve(ctx context.Context, d *daemon.Daemon, log zerolog.Logger) e
 		return err
 	}
 	options := control.Options{Dir: dir, Tasks: allTasks, Log: log, Notify: d.Config().Notify, Reload: d.Reload}
+	counted, listens := metrics.New(), d.Config().Listen != ""
+	if listens {
+		options.StepEnded = counted.StepEnded
+	}
 	owner, err := control.Await(ctx, options, func(pid int) {
 		log.Warn().Int("owner", pid).Msg("another maintd command owns the state directory; waiting for it to end")
 	})
 	if err != nil {
 		return err
+	}
+	if listens {
+		dashboard, err := startDashboard(d, owner, counted, log)
+		if err != nil {
+			return errors.Join(err, owner.Close())
+		}
+		defer dashboard.Close() // last, or a liveness probe would cut a long rollback short
 	}
 	log.Info().Int("pid", os.Getpid()).Str("state", owner.Store.Dir()).Msg("daemon started")
 	err = d.Run(ctx, owner)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -89,7 +88,7 @@ func (a *app) changePauses(ctx context.Context, job, server string, change func(
 				a.line("Nothing is paused.")
 			}
 			for _, p := range status.Pauses {
-				a.line("Paused: %s.", describePause(p))
+				a.line("Paused: %s.", terminal.Pause(p))
 			}
 		})
 	})
@@ -106,12 +105,4 @@ func (a *app) serverNames(name string) ([]string, error) {
 		names[i] = server.Name
 	}
 	return names, err
-}
-
-func describePause(p dispatcher.Pause) string {
-	until := "`maintd resume`"
-	if !p.Until.IsZero() {
-		until = terminal.Time(p.Until)
-	}
-	return cmp.Or(p.Job, "every job but log backups") + " on " + cmp.Or(p.Server, "every server") + ", until " + until
 }

@@ -100,7 +100,7 @@ func (a *app) printSchedule(result scheduleResult, now time.Time) {
 	}
 	table.Print(a.out, "The config has no jobs.")
 	for _, p := range result.Pauses {
-		a.line("Paused: %s.", describePause(p))
+		a.line("Paused: %s.", terminal.Pause(p))
 	}
 }
 

@@ -91,7 +91,7 @@ func (a *app) printStatus(s statusResult) {
 		readers.Print(a.out, "")
 	}
 	for _, p := range s.Pauses {
-		a.line("Paused: %s.", describePause(p))
+		a.line("Paused: %s.", terminal.Pause(p))
 	}
 	for _, run := range s.Orphans {
 		a.line("Run %d, %s on %s, was cut off and may have left sessions there; `maintd run --abort` ends them.", run.ID, run.Job, run.Server)

@@ -34,7 +34,7 @@ type reasons map[string][]string
 // more is, and otherwise once a day.
 func tellOverdue(h host, jobs []config.Job, log zerolog.Logger) error {
 	now := h.Now()
-	overdue, err := findOverdue(h, jobs, now)
+	overdue, err := Overdue(h, jobs, now)
 	if err != nil {
 		return err
 	}
@@ -83,8 +83,8 @@ func limitOf(job config.Job) backup.MaxAge {
 	return backup.MaxAge{}
 }
 
-// findOverdue gives the reasons by server and database. It reads the record, and asks no server.
-func findOverdue(memory tasks.Memory, jobs []config.Job, now time.Time) (map[string]reasons, error) {
+// Overdue gives the reasons by server and database. It reads the record, and asks no server.
+func Overdue(memory tasks.Memory, jobs []config.Job, now time.Time) (map[string]reasons, error) {
 	places, err := recallByKey[place](memory, placeKind)
 	if err != nil {
 		return nil, err

@@ -152,6 +152,12 @@ func (l Log) Latest(outcome RunOutcome) ([]Run, error) {
 SELECT max(id) FROM newest CROSS JOIN runs USING (id) WHERE ?1 IN ('', outcome) AND cause <> 'retry' GROUP BY job, server, part) ORDER BY r.job, r.server`, outcome)
 }
 
+// LatestEndings returns, for each job on each server, the newest run that ended
+// in each way, oldest first. Like Latest, it leaves retries out.
+func (l Log) LatestEndings() ([]Run, error) {
+	return l.runs("r.id IN (" + newestOfEachSort + " SELECT id FROM newest) AND +outcome <> 'running' AND cause <> 'retry' ORDER BY r.id")
+}
+
 // newestOfEachSort finds the newest run for each key of runs_by_job. It hops
 // down the index from key to key, so a long history costs no more than a short one.
 var newestOfEachSort = func() string {

@@ -1,6 +1,7 @@
 package terminal
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -180,4 +181,13 @@ func Lingering(l mssql.Lingering) string {
 		return fmt.Sprintf("session %d is rolling back, %.0f%% done", l.Session, l.Percent)
 	}
 	return fmt.Sprintf("session %d is being killed", l.Session)
+}
+
+// Pause says what a pause holds back, and until when.
+func Pause(p dispatcher.Pause) string {
+	until := "`maintd resume`"
+	if !p.Until.IsZero() {
+		until = Time(p.Until)
+	}
+	return cmp.Or(p.Job, "every job but log backups") + " on " + cmp.Or(p.Server, "every server") + ", until " + until
 }
