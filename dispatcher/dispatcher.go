@@ -231,10 +231,10 @@ func (d *Dispatcher) Prune(ctx context.Context, keep time.Duration) error {
 
 // rival finds a run of the same job on the same server that keeps r from
 // starting. A scheduled backup may overlap one that has planned all its
-// databases, and then leaves out those that are still in hand.
+// databases and is not paused, and then leaves out those that are still in hand.
 func (d *Dispatcher) rival(r *Run) error {
 	for _, other := range d.runs {
-		mayOverlap := r.queue != tasks.Maintenance && !r.request.Trigger.attended() && other.planned
+		mayOverlap := r.queue != tasks.Maintenance && !r.request.Trigger.attended() && other.planned && other.paused(time.Now()) == ""
 		if other != r && r.sameJob(other) && !mayOverlap {
 			return fmt.Errorf("job %s is %w on %s as run %d; `maintd status` shows it, and `maintd run --abort %[1]s` stops it",
 				r.record.Job, ErrAlreadyRunning, r.record.Server, other.id)

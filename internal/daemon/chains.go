@@ -13,7 +13,7 @@ import (
 // server, the jobs that follow it there are owed a start.
 func (s *scheduler) finish(e *entry, run history.Run) {
 	e.Ended, e.Outcome, e.Instance = max(e.Ended, run.ID), run.Outcome, cmp.Or(run.Instance, e.Instance)
-	if run.Outcome == history.Succeeded && e.running == 0 {
+	if run.Outcome == history.Succeeded {
 		e.Succeeded = run.Started
 	}
 	neighbours := s.byServer[e.job.Server.Name]

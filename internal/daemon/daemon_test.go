@@ -35,6 +35,7 @@ type site struct {
 	dir    string
 	server *simulator.Server
 	log    history.Log
+	owner  *control.Owner
 	stop   func() error
 }
 
@@ -75,7 +76,7 @@ func (s *site) start() {
 	s.must(err)
 	o.Dispatcher, err = dispatcher.Open(o.Store, o.Broker, dispatcher.Options{Dialer: s.server, Notifier: o.Notifier})
 	s.must(err)
-	s.Daemon, s.log = New(c, definitions, zerolog.Nop()), history.New(o.Store)
+	s.Daemon, s.log, s.owner = New(c, definitions, zerolog.Nop()), history.New(o.Store), o
 
 	ctx, cancel := context.WithCancel(context.Background())
 	result := make(chan error, 1)
@@ -227,5 +228,35 @@ func TestAStoreThatFailsEndsTheDaemonWithTheCause(t *testing.T) {
 		if sent := simtest.Ended(s.server); len(sent) > 0 {
 			t.Errorf("untracked statements: %+v", sent)
 		}
+	})
+}
+
+func TestAHungLogBackupDelaysNoOtherAndBecomesOverdue(t *testing.T) {
+	e := estate.Estate{Databases: []estate.Database{{Name: "Sales", Recovery: estate.Full}, {Name: "Stock", Recovery: estate.Full}}}
+	const yaml = `
+max_age: {log: 3m}
+jobs: {logs: {task: backup, schedule: "*/2 * * * *", options: {type: log}}}`
+	atSite(t, e, yaml, func(s *site) {
+		s.until(11 * time.Minute)
+		s.server.AddFault(estate.Fault{Match: "BACKUP LOG [Sales]", Hang: true})
+		s.until(15*time.Minute + time.Second)
+		backups := map[string]int{}
+		for _, e := range simtest.Ended(s.server) {
+			if e.T >= 12*60 && e.Kind == simulator.Backup {
+				backups[e.Database]++
+			}
+		}
+		alarms, err := recallByKey[alarm](s.log, alarmKind)
+		if got := fmt.Sprint(backups, alarms["prod"].Limits); err != nil || got != "map[Stock:2] map[Sales:1]" {
+			t.Errorf("backups and overdue databases: %s, error %v", got, err)
+		}
+	})
+}
+
+func TestPausedBackupsDoNotPileUp(t *testing.T) {
+	atSite(t, simtest.Shop(100), `jobs: {full: {task: backup, databases: Shop, schedule: "* * * * *"}}`, func(s *site) {
+		s.must(s.owner.Dispatcher.Pause(dispatcher.Pause{Until: s.began.Add(210 * time.Second)}))
+		s.until(230 * time.Second)
+		s.wantRuns("1m0s full schedule succeeded")
 	})
 }

@@ -69,20 +69,3 @@ func TestADatabaseThatSuccessfulRunsPassOverIsNotOverdue(t *testing.T) {
 		w.wantEvents()
 	})
 }
-
-func TestAHungBackupIsOverdueThoughItsDatabaseIsLeftOutOfLaterRuns(t *testing.T) {
-	inWorld(t, "4 00:30", backedUp, func(w *world) {
-		w.stop()
-		s, _ := newScheduler(w, zerolog.Nop())
-		_ = s.configure(w.jobs)
-		logs := s.entries[1]
-		logs.running = 1
-		w.backUp("full", "Sales")
-		w.backUp("log", "Sales")
-		w.until("4 03:00")
-		s.finish(logs, history.Run{Instance: "SQL-a", Outcome: history.Succeeded, Started: w.Now()})
-		_ = s.save()
-		w.checkAgesAt("4 03:15")
-		w.wantEvents("Sales: the last log backup")
-	})
-}
