@@ -13,6 +13,9 @@ func ReadFile(text string) (Commands, error) {
 	if strings.Contains(text, "\x00") {
 		return Commands{}, errors.New("it is not text, or is UTF-16 without a byte order mark; save it as UTF-8")
 	}
+	if before, _, found := strings.Cut(text, "\x1b["); found {
+		return Commands{}, fmt.Errorf("line %d holds a terminal's colour codes; save the commands as plain text", strings.Count(before, "\n")+1)
+	}
 	s, err := readScript(text, 1)
 	if err != nil {
 		return Commands{}, err

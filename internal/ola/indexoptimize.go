@@ -8,7 +8,7 @@ import (
 
 var indexOptimize = procedure{
 	name:      "IndexOptimize",
-	positions: []string{"@Databases", "@FragmentationLow", "@FragmentationMedium", "@FragmentationHigh", "@FragmentationLevel1", "@FragmentationLevel2"},
+	positions: []string{"@Databases", "@FragmentationLow", "@FragmentationMedium", "@FragmentationHigh", "@FragmentationLevel1", "@FragmentationLevel2", "@MinNumberOfPages"},
 	retired:   map[string]string{"@pagecountlevel": "@MinNumberOfPages"},
 	convert:   (*conversion).indexOptimize,
 }

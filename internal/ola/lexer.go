@@ -36,8 +36,8 @@ func (t token) isName() bool { return t.kind == word || t.kind == quotedName }
 
 var (
 	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	// shellRemark starts a line of a batch file or a shell script that does no work.
-	shellRemark = regexp.MustCompile(`^(?i:@?(rem|echo)\s|::|#[ !])`)
+	// shellRemark starts a line of a batch file or a shell script that does no work, as an echo into a pipe or a file does.
+	shellRemark = regexp.MustCompile(`^(?i:@?rem\s|@?echo [^|>\n]*(\n|$)|::|#[ !])`)
 	wordForm    = regexp.MustCompile(`^[\pL\pN_@#][\pL\pN\pM_@#$]*`)
 	// scriptVariable is filled in by sqlcmd or by the Agent.
 	scriptVariable = regexp.MustCompile(`^\$\([\w()-]*\)`)

@@ -31,6 +31,7 @@ func init() {
 	extended("xp_delete_file", 0, 5, deleteBackupFile)
 	extended("xp_delete_files", 2019, 1, deleteFiles)
 	extended("xp_instance_regread", 0, 3, readRegistry)
+	extended("xp_regread", 0, 3, readTimeZone)
 	serverProperties["instancedefaultbackuppath"] = func(s *Server) any { return when(s.year() >= 2019 && !s.azure(), s.backupDirectory()) }
 }
 
@@ -117,10 +118,14 @@ func readRegistry(r *request, args []any) error {
 	if !strings.EqualFold(key, `HKEY_LOCAL_MACHINE\SOFTWARE\Microsoft\MSSQLServer\MSSQLServer\BackupDirectory`) {
 		return tsql.Unsupported("the registry value %s", key)
 	}
+	return r.sendRegistryValue("BackupDirectory", r.server.backupDirectory())
+}
+
+func (r *request) sendRegistryValue(name, data string) error {
 	text := catalog.MustType("nvarchar(260)")
 	return r.send(catalog.Result{
 		Columns: []catalog.Column{{Name: "Value", Type: text}, {Name: "Data", Type: text}},
-		Rows:    [][]any{{"BackupDirectory", r.server.backupDirectory()}},
+		Rows:    [][]any{{name, data}},
 	})
 }
 

@@ -41,11 +41,12 @@ func agentView(name string, rows func(estate.AgentJob) int, columns catalog.Colu
 
 func init() {
 	agentView("sysjobs", func(estate.AgentJob) int { return 1 }, catalog.Columns[agentRow]{
-		"job_id":        agentRow.jobID,
-		"name":          func(a agentRow) any { return a.Name },
-		"enabled":       func(a agentRow) any { return count(!a.Disabled) },
-		"description":   func(a agentRow) any { return cmp.Or(a.Description, "No description available.") },
-		"start_step_id": func(a agentRow) any { return cmp.Or(a.StartStep, 1) },
+		"job_id":             agentRow.jobID,
+		"name":               func(a agentRow) any { return a.Name },
+		"enabled":            func(a agentRow) any { return count(!a.Disabled) },
+		"description":        func(a agentRow) any { return cmp.Or(a.Description, "No description available.") },
+		"notify_level_email": func(a agentRow) any { return a.EmailLevel },
+		"start_step_id":      func(a agentRow) any { return cmp.Or(a.StartStep, 1) },
 	})
 	agentView("sysjobsteps", func(j estate.AgentJob) int { return len(j.Steps) }, catalog.Columns[agentRow]{
 		"job_id":    agentRow.jobID,

@@ -78,6 +78,7 @@ func defineSettings() {
 	view("sys.configurations", "", func(r *request, _ catalog.Call, emit func(setting)) error {
 		emit(setting{"max degree of parallelism", r.server.spec.MaxDOP})
 		emit(setting{"backup compression default", 0})
+		emit(setting{"backup checksum default", 0})
 		return nil
 	}, catalog.Columns[setting]{"name": name, "value": value, "value_in_use": value})
 	databaseView("sys.database_scoped_configurations", "", func(r *request, db *database, _ catalog.Call, emit func(setting)) error {

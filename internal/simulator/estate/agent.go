@@ -7,6 +7,7 @@ type AgentJob struct {
 	Name        string          `json:"name"`
 	Description string          `json:"description,omitzero"`
 	Disabled    bool            `json:"disabled,omitzero"`
+	EmailLevel  int             `json:"notify_level_email,omitzero"`
 	StartStep   int             `json:"start_step_id,omitzero"` // default 1
 	Steps       []AgentStep     `json:"steps,omitzero"`
 	Schedules   []AgentSchedule `json:"schedules,omitzero"`

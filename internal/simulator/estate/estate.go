@@ -38,6 +38,8 @@ type Server struct {
 	MaxDOP           int     `json:"maxdop"` // 0: all cores
 	UTCOffsetMinutes int     `json:"utc_offset_minutes,omitzero"`
 	FreeMB           int64   `json:"free_mb,omitzero"` // on the data volume; default: plenty
+	// TimeZone is what Windows calls the zone. It does not set the offset. Default: UTC.
+	TimeZone string `json:"time_zone,omitzero"`
 	// BackupDiskMB is the room for backups on all disks and shares together; default: plenty.
 	BackupDiskMB int64 `json:"backup_disk_mb,omitzero"`
 	// DeniedPaths are directories that the server's account may not enter.
