@@ -58,7 +58,7 @@ func (d *Dispatcher) handle(ctx context.Context, delivery broker.Delivery) broke
 		err = a.execute(rd.ctx)
 	}
 	answer := a.judge(err)
-	if delay := t.db.profile.Delay; delay > 0 && err == nil && !a.step.Scout {
+	if delay := a.report.Result.Delay; delay > 0 && err == nil {
 		sleep(rd.ctx, delay)
 	}
 	return answer

@@ -3,6 +3,7 @@ package tasks
 import (
 	"encoding/json"
 	"fmt"
+	"time"
 )
 
 // Queue names one of a server's queues. Each has its own reader limit and locks.
@@ -97,6 +98,8 @@ type Result struct {
 	Next []Step
 	// Urgency, if above 0, replaces the Work's, now that more is known.
 	Urgency float64
+	// Delay is a pause that the reader takes after a step that succeeded.
+	Delay time.Duration
 	// More is new work in the same database, which may go to another queue.
 	More     []Work
 	Skips    []Skip

@@ -51,8 +51,6 @@ type Profile struct {
 	FromMaster bool
 	// WorstFirst orders work by Urgency rather than for the shortest total time.
 	WorstFirst bool
-	// Delay is a pause that a reader takes after each step.
-	Delay time.Duration
 	// MustMatch lists patterns that fail the run if no Plan has them in Matched.
 	MustMatch []string
 }

@@ -73,7 +73,7 @@ func (t *Task) check(p option.Problems) {
 	p.OneOf("order", &t.Order, "oldest-first", "fastest")
 	p.OneOf("replicas", &t.Replicas, "all", "primary", "secondary", "preferred-backup")
 	p.OneOf("updateability", &t.Updateability, "all", "read-only", "read-write")
-	t.limits().Check(p)
+	t.limits().CheckTable(p)
 
 	logical := t.DataPurity || t.ExtendedChecks
 	refuse(len(t.scopes) == 0, "checks", "names no check; write database or split")

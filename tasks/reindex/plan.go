@@ -3,6 +3,7 @@ package reindex
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/maintd/maintd/internal/mssql"
@@ -39,6 +40,7 @@ func (t *Task) Plan(ctx context.Context, in tasks.Input) (tasks.Plan, error) {
 			p.table(&db.Tables[i])
 		}
 		p.forgetDropped()
+		p.plan.Skips = withoutRepeats(p.plan.Skips)
 		return p.plan, nil
 	})
 }
@@ -60,6 +62,8 @@ func (p *planner) read(ctx context.Context, s *mssql.Session) (err error) {
 			return err
 		}
 		p.plan.Warnings = statistics.Warnings(p.in.Server)
+	} else if !reflect.DeepEqual(p.task.StatisticsOptions, statistics.Defaults()) {
+		p.plan.Warnings = []string{"statistics_options has no effect without statistics: true"}
 	}
 	if p.measurements, err = tasks.Recall[measurement](p.in, measuredFact); err != nil {
 		return err
@@ -78,6 +82,16 @@ func (p *planner) read(ctx context.Context, s *mssql.Session) (err error) {
 
 func (p *planner) skip(table *catalog.Table, skips ...tasks.Skip) {
 	p.plan.Skips = append(p.plan.Skips, onTable(table.Schema, table.Name, skips)...)
+}
+
+// withoutRepeats reports once what rules out both an index and its statistic.
+func withoutRepeats(skips []tasks.Skip) []tasks.Skip {
+	seen := map[tasks.Skip]bool{}
+	return slices.DeleteFunc(skips, func(skip tasks.Skip) bool {
+		repeat := seen[skip]
+		seen[skip] = true
+		return repeat
+	})
 }
 
 func onTable(schema, table string, skips []tasks.Skip) []tasks.Skip {

@@ -31,7 +31,7 @@ func (t *Task) Validate(string) error {
 	return option.Check(func(p option.Problems) {
 		t.check(p)
 		option.CheckOverrides(p, t.Overrides, t.Settings, (*Settings).check)
-		t.Job.Check(p)
+		t.CheckJob(p)
 	})
 }
 
@@ -68,9 +68,9 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error)
 	}
 	switch {
 	case statistics.IsStep(x.Step):
-		return statistics.Run(ctx, x)
+		return settings.Pause(statistics.Run(ctx, x))
 	case x.Step.Scout:
 		return measure(ctx, x, settings)
 	}
-	return repair(ctx, x, settings)
+	return settings.Pause(repair(ctx, x, settings))
 }

@@ -341,6 +341,39 @@ func TestStatisticsFollowTheIndexes(t *testing.T) {
 	simulate(t, simtest.Shop(10), func(r rig) { r.expect(r.succeed("statistics: true").Statements(), "UPDATE STATISTICS") })
 }
 
+func TestStatisticsReportNothingTwice(t *testing.T) {
+	simulate(t, kinds(t, "Plain"), func(r rig) {
+		r.expect(r.succeed("statistics: true").Skipped(), "Plain Disabled: the index is disabled")
+		r.expect(r.succeed("statistics_options: {sample: full}").Warnings, "no effect without statistics: true")
+	})
+}
+
+func TestDelayFollowsFixesOnly(t *testing.T) {
+	simulate(t, simtest.Shop(2000, 2000), func(r rig) {
+		var delays []time.Duration
+		for _, a := range r.succeed("delay: 1s, overrides: [{tables: T2, delay: 1m}]").Attempts {
+			delays = append(delays, a.Delay)
+		}
+		if want := []time.Duration{0, time.Second, 0, time.Minute}; !slices.Equal(delays, want) {
+			r.Errorf("got %v, want %v", delays, want)
+		}
+	})
+}
+
+// This one runs on a real server too.
+func TestOnAnyServer(t *testing.T) {
+	dsn, database := simtest.Target(t, "Orders", "a]b")
+	d, task := tasktest.Connect(t, dsn, nil), tasktest.Task(t, Definition, "{min_pages: 100, resumable: always, statistics: true, fill_factor: 90}")
+	first := d.Run(task, database)
+	if fixed := slices.DeleteFunc(changes(first), func(s string) bool { return !strings.HasPrefix(s, "ALTER INDEX") }); first.Err != nil || len(fixed) != 2 {
+		t.Fatal(first.Err, fixed)
+	}
+	second := d.Run(task, database)
+	if tasktest.Expect(t, changes(second)); second.Err != nil {
+		t.Error(second.Err)
+	}
+}
+
 func TestLocksMakeAStepBusy(t *testing.T) {
 	simulate(t, simtest.Shop(2000), func(r rig) {
 		task := r.task("lock_timeout: 5s")

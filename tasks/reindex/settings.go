@@ -90,7 +90,7 @@ func (s *Settings) check(p option.Problems) {
 	p.AtLeast("small_row_groups", s.SmallRowGroups, 0)
 	s.checkRebuild(p)
 	s.StatisticsOptions.Check(p.Within("statistics_options"))
-	s.Table.Check(p)
+	s.CheckTable(p)
 }
 
 func (s *Settings) checkRebuild(p option.Problems) {

@@ -50,7 +50,7 @@ func (t *Task) Validate(dir string) error {
 		if t.tables, err = tasks.ParseTables(option.Entries(t.Tables)); err != nil {
 			p.Addf("tables", "%v", err)
 		}
-		t.limits().Check(p)
+		t.limits().CheckTable(p)
 		source := "statement"
 		switch {
 		case (t.Text == "") == (t.File == ""):

@@ -35,7 +35,7 @@ type Settings struct {
 
 func (s *Settings) check(p option.Problems) {
 	s.Settings.Check(p)
-	s.Table.Check(p)
+	s.CheckTable(p)
 }
 
 // Validate checks the options.
@@ -43,7 +43,7 @@ func (t *Task) Validate(string) error {
 	return option.Check(func(p option.Problems) {
 		t.check(p)
 		option.CheckOverrides(p, t.Overrides, t.Settings, (*Settings).check)
-		t.Job.Check(p)
+		t.CheckJob(p)
 	})
 }
 
@@ -99,5 +99,5 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error)
 	if err := settings.SetLockTimeout(ctx, x.Session, 0); err != nil {
 		return tasks.Result{}, err
 	}
-	return statistics.Run(ctx, x)
+	return settings.Pause(statistics.Run(ctx, x))
 }

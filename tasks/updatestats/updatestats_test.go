@@ -73,6 +73,18 @@ func TestNoStatementIsRefused(t *testing.T) {
 	}
 }
 
+// This one runs on a real server too.
+func TestOnAnyServer(t *testing.T) {
+	dsn, database := simtest.Target(t, "Orders")
+	d, task := tasktest.Connect(t, dsn, nil), tasktest.Task(t, Definition, "{sample: full, scope: index}")
+	for _, want := range [][]string{{"UPDATE STATISTICS [dbo].[Orders]"}, nil} {
+		r := d.Run(task, database)
+		if tasktest.Expect(t, r.Statements(), want...); r.Err != nil {
+			t.Error(r.Err)
+		}
+	}
+}
+
 func TestSpecialTables(t *testing.T) {
 	e := tasktest.Kinds(t, estate.Server{}, "View", "Partitioned", "ReadOnlyLOB", "Offline", "Closed", "Facts", "InMemory", "External", "Shipped")
 	tasktest.Simulate(t, e, func(t *testing.T, d *tasktest.Driver, server *simulator.Server) {

@@ -14,10 +14,9 @@ import (
 
 // Job holds the options that apply to a job as a whole.
 type Job struct {
-	Tables  value.List     `yaml:"tables" help:"Tables and indexed views to work on, as [[database.]schema.]table. % matches any text, a leading - excludes, brackets make text literal. Default: all."`
-	Indexes value.List     `yaml:"indexes" help:"Indexes and statistics to work on, as [[[database.]schema.]table.]name, with patterns as for tables. Default: all."`
-	Order   string         `yaml:"order" oneof:"fastest worst-first" help:"fastest (shortest total time) or worst-first (most stale or fragmented first, weighted by reads)."`
-	Delay   value.Duration `yaml:"delay" help:"A pause that a reader takes after each step."`
+	Tables  value.List `yaml:"tables" help:"Tables and indexed views to work on, as [[database.]schema.]table. % matches any text, a leading - excludes, brackets make text literal. Default: all."`
+	Indexes value.List `yaml:"indexes" help:"Indexes and statistics to work on, as [[[database.]schema.]table.]name, with patterns as for tables. Default: all."`
+	Order   string     `yaml:"order" oneof:"fastest worst-first" help:"fastest (shortest total time) or worst-first (most stale or fragmented first, weighted by reads)."`
 
 	tables, indexes tasks.Objects
 }
@@ -25,8 +24,8 @@ type Job struct {
 // DefaultJob selects everything.
 func DefaultJob() Job { return Job{Order: "fastest"} }
 
-// Check validates the options and prepares the selections.
-func (j *Job) Check(p Problems) {
+// CheckJob validates the options and prepares the selections.
+func (j *Job) CheckJob(p Problems) {
 	var err error
 	if j.tables, err = tasks.ParseTables(Entries(j.Tables)); err != nil {
 		p.Addf("tables", "%v", err)
@@ -42,7 +41,6 @@ func (j *Job) Profile() tasks.Profile {
 	return tasks.Profile{
 		Queue: tasks.Maintenance, Databases: "user", Writes: true,
 		WorstFirst: j.WorstFirst(),
-		Delay:      time.Duration(j.Delay),
 		MustMatch:  slices.Concat(j.tables.Wanted(), j.indexes.Wanted()),
 	}
 }
@@ -74,6 +72,7 @@ func Urgency(percent float64, reads int64) float64 {
 type Table struct {
 	MaxDOP      int            `yaml:"maxdop" help:"The most cores that one statement may use. 0 leaves it to the server's and the database's setting."`
 	LockTimeout value.Duration `yaml:"lock_timeout" help:"How long a statement waits for a lock before it gives way and is tried again later."`
+	Delay       value.Duration `yaml:"delay" help:"A pause that a reader takes after each statement that changes something."`
 	MSShipped   bool           `yaml:"ms_shipped" help:"Also work on objects that Microsoft ships, such as msdb's and replication's tables."`
 }
 
@@ -83,8 +82,8 @@ const maxDOP = 64
 // DefaultTable waits for locks as long as any other session of maintd.
 func DefaultTable() Table { return Table{LockTimeout: value.Duration(mssql.LockTimeout)} }
 
-// Check validates the options.
-func (t *Table) Check(p Problems) {
+// CheckTable validates the options.
+func (t *Table) CheckTable(p Problems) {
 	p.Between("maxdop", int64(t.MaxDOP), 0, maxDOP)
 	if t.LockTimeout > value.Duration(7*24*time.Hour) {
 		p.Addf("lock_timeout", "%s is too long; the most is 7d", t.LockTimeout)
@@ -108,6 +107,14 @@ func (t *Table) SetLockTimeout(ctx context.Context, s *mssql.Session, extra time
 		return s.SetLockTimeout(ctx, timeout)
 	}
 	return nil
+}
+
+// Pause adds the delay to the result of a step that did its work.
+func (t *Table) Pause(result tasks.Result, err error) (tasks.Result, error) {
+	if result.Skipped == "" {
+		result.Delay = time.Duration(t.Delay)
+	}
+	return result, err
 }
 
 // Override gives some tables settings of their own. What it does not name
