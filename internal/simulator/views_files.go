@@ -110,11 +110,17 @@ func init() {
 	}
 	databaseView("sys.database_files", "", eachFile(true), fileColumns())
 	databaseView("sys.dm_db_file_space_usage", "", eachFile(false), catalog.Columns[databaseFile]{
-		"database_id":                   func(f databaseFile) any { return f.db.id },
-		"file_id":                       func(f databaseFile) any { return f.id },
-		"filegroup_id":                  func(f databaseFile) any { return f.db.filegroupID(f.filegroup.Name) },
-		"total_page_count":              func(f databaseFile) any { return f.pages() },
-		"allocated_extent_page_count":   func(f databaseFile) any { return f.pages() },
+		"database_id":                 func(f databaseFile) any { return f.db.id },
+		"file_id":                     func(f databaseFile) any { return f.id },
+		"filegroup_id":                func(f databaseFile) any { return f.db.filegroupID(f.filegroup.Name) },
+		"total_page_count":            func(f databaseFile) any { return f.pages() },
+		"allocated_extent_page_count": func(f databaseFile) any { return f.pages() },
+		"modified_extent_page_count": func(f databaseFile) any {
+			if base := f.db.log.base; base != nil {
+				return int64(count(f.id == 1)) * min(f.pages(), f.db.log.pagesSince(base.first))
+			}
+			return f.pages()
+		},
 		"unallocated_extent_page_count": catalog.Const[databaseFile](0),
 	})
 	view("sys.dm_os_volume_stats", "", func(r *request, call catalog.Call, emit func(databaseFile)) error {

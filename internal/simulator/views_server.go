@@ -220,6 +220,7 @@ func defineGroups() {
 		"group_id": groupID, "replica_id": replicaID,
 		"replica_server_name":              func(p replicaRow) any { return p.replica.Name },
 		"backup_priority":                  func(p replicaRow) any { return cmp.Or(p.replica.BackupPriority, 50) },
+		"availability_mode":                catalog.Const[replicaRow](1),
 		"secondary_role_allow_connections": func(p replicaRow) any { return 2 * count(p.replica.Readable) },
 	})
 	view("sys.dm_hadr_availability_replica_states", "", replicas(true, all), catalog.Columns[replicaRow]{

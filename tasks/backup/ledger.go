@@ -155,7 +155,8 @@ func (l *ledger) expired(server string, now chain.Present) []*record {
 // others took there, and stops relying on full backups whose files are not in
 // place. It returns a warning for each of those.
 func (l *ledger) inspect(ctx context.Context, s *mssql.Session, in tasks.Input, holder replica) ([]string, error) {
-	listed, err := readBackups(ctx, s, "s.database_name = @p1", in.Database.Name)
+	// What was appended to a file may be another database's.
+	listed, err := readBackups(ctx, s, "s.database_name = @p1 OR s.position > 1", in.Database.Name)
 	if err != nil {
 		return nil, err
 	}

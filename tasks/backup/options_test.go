@@ -133,7 +133,6 @@ func TestStripesFollowTheSize(t *testing.T) {
 }
 
 func TestOverdue(t *testing.T) {
-	const day = 24 * time.Hour
 	now := time.Now()
 	ago := func(d time.Duration) time.Time { return now.Add(-d) }
 	limits := MaxAge{value.Duration(8 * day), value.Duration(2 * day), value.Duration(2 * time.Hour), value.Duration(15 * day)}

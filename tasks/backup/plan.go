@@ -227,9 +227,9 @@ func (p *planner) preview(ctx context.Context) error {
 	}
 	var planned []record
 	if p.plan.Work[0].Steps[0].Kind == "backup-"+string(chain.Full) {
-		full := p.state.nextLog()
-		full.ID, full.Type, full.First, full.FirstFork = "planned", chain.Full, chain.End, full.LastFork
-		full.CopyOnly = p.optionsFor(chain.Full, p.in).CopyOnly
+		fork := p.state.fork
+		full := chain.Set{ID: "planned", Type: chain.Full, CopyOnly: p.optionsFor(chain.Full, p.in).CopyOnly, First: chain.Highest, Last: chain.Highest,
+			Family: fork.Family, FirstFork: fork.ID, LastFork: fork.ID, Finished: p.state.now}
 		planned = append(planned, record{backup: backup{Set: full}, Job: p.in.Job, Recorded: p.in.Now})
 	}
 	verdict, err := p.judge(ctx, p.session, p.in, planned)

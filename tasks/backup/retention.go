@@ -114,6 +114,9 @@ func (t *Task) judge(ctx context.Context, s *mssql.Session, in tasks.Input, plan
 	if st.fork.ID == "" || !st.seesFiles {
 		return verdict{hold: "the database is offline, or the login lacks VIEW ANY DEFINITION"}, nil
 	}
+	if len(planned) > 0 && !planned[0].CopyOnly {
+		st.base = "" // the planned backup will be the base
+	}
 	now := st.present(in.Now)
 	v := verdict{policy: l.policy}
 	if skew := now.Server.Sub(now.Local).Abs(); l.policy.Keep > 0 && skew > time.Hour {

@@ -31,11 +31,12 @@ type runner struct {
 	*Task
 	x      tasks.Execution
 	files  fileSystem
+	began  time.Time
 	result tasks.Result
 }
 
 func (t *Task) runner(x tasks.Execution) *runner {
-	return &runner{Task: t, x: x, files: fileSystem{x.Session, x.Server}}
+	return &runner{Task: t, x: x, files: fileSystem{x.Session, x.Server}, began: time.Now()}
 }
 
 func (t *Task) backUp(ctx context.Context, x tasks.Execution, step intent) (tasks.Result, error) {

@@ -106,6 +106,9 @@ func (w *scripter) write(sequence []*backup) Script {
 		}
 		restores = append(restores, w.restoreSQL(b, moved))
 	}
+	if w.stopsIn(last) && last.FirstFork != last.LastFork {
+		script.Notes = append(script.Notes, forkNote)
+	}
 	if w.Database == "master" && w.As == "" {
 		script.Notes = append(script.Notes, "master is restored on a server started with -m, and WITH RECOVERY in one statement.")
 	}
@@ -124,6 +127,8 @@ func (w *scripter) write(sequence []*backup) Script {
 	script.SQL = strings.Join(append(lines, "IF @@ERROR = 0 RESTORE DATABASE "+target+" WITH RECOVERY;"), "\n") + "\n"
 	return script
 }
+
+const forkNote = "The database was itself restored during the last log backup. If the time asked for lies in what that restore undid, you get the state it went back to."
 
 var sourceNames = map[string]string{"msdb": "the backup history in msdb", "record": "maintd's own record"}
 

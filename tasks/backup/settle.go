@@ -125,7 +125,7 @@ func (r *runner) adopt(ctx context.Context, a attempt, b backup) (*record, error
 	if err != nil {
 		return nil, err
 	}
-	written.backup, written.Recorded = b, time.Now()
+	written.backup, written.Recorded = b, in.Now.Add(time.Since(r.began))
 	r.remember(written.asLatest(in))
 	if b.Type == chain.Log && slices.Equal(b.Files, latest[written.latestKey()].Files) {
 		written.Files = nil // thousands of log backups need not repeat them

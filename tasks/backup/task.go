@@ -5,8 +5,8 @@
 package backup
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -99,11 +99,11 @@ func (t *Task) Statement(in tasks.Input, step tasks.Step, _ tasks.Grant) string 
 		return comment(err.Error())
 	}
 	if step.Kind == retentionStep {
-		lines := []string{comment(fmt.Sprintf("retention would delete %d files", len(planned.Expired)))}
+		var lines []string
 		for _, path := range planned.Expired {
-			lines = append(lines, comment("  "+path))
+			lines = append(lines, comment("would delete "+path))
 		}
-		return strings.Join(lines, "\n")
+		return cmp.Or(strings.Join(lines, "\n"), comment("would delete nothing"))
 	}
 	o := t.optionsFor(planned.Type, in)
 	copies, err := naming{o, in, planned.Site, in.Now.In(planned.Site.zone()), planned.ID, o.stripes(planned.Size)}.paths()

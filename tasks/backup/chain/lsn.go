@@ -10,8 +10,11 @@ import (
 // have 25, which no integer type holds. The empty LSN is NULL, and sorts first.
 type LSN string
 
-// End comes after every LSN that a server can give.
-const End LSN = "99999999999999999999999999"
+// Highest is the highest LSN that a server can give, and End comes after it.
+const (
+	Highest LSN = "9999999999999999999999999"
+	End         = Highest + "9"
+)
 
 // Compare orders two LSNs of one recovery fork.
 func (a LSN) Compare(b LSN) int {
