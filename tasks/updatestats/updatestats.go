@@ -34,7 +34,7 @@ type Settings struct {
 }
 
 func (s *Settings) check(p option.Problems) {
-	s.Settings.Check(p)
+	s.Check(p)
 	s.CheckTable(p)
 }
 
