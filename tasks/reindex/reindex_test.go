@@ -361,7 +361,7 @@ func TestDelayFollowsFixesOnly(t *testing.T) {
 }
 
 // This one runs on a real server too.
-func TestOnAnyServer(t *testing.T) {
+func TestIntegration(t *testing.T) {
 	dsn, database := simtest.Target(t, "Orders", "a]b")
 	d, task := tasktest.Connect(t, dsn, nil), tasktest.Task(t, Definition, "{min_pages: 100, resumable: always, statistics: true, fill_factor: 90}")
 	first := d.Run(task, database)

@@ -74,7 +74,7 @@ func TestNoStatementIsRefused(t *testing.T) {
 }
 
 // This one runs on a real server too.
-func TestOnAnyServer(t *testing.T) {
+func TestIntegration(t *testing.T) {
 	dsn, database := simtest.Target(t, "Orders")
 	d, task := tasktest.Connect(t, dsn, nil), tasktest.Task(t, Definition, "{sample: full, scope: index}")
 	for _, want := range [][]string{{"UPDATE STATISTICS [dbo].[Orders]"}, nil} {
