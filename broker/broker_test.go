@@ -138,6 +138,22 @@ func TestAdmitMayReleaseWhatItHolds(t *testing.T) {
 	})
 }
 
+func TestFreedGroupPassesOverAHeldConversation(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.serve(broker.Service{MaxReaders: 2, Handle: untilCancelled, Admit: func(c broker.Candidate) broker.Verdict {
+			if c.ID == 2 {
+				return broker.Hold("guard")
+			}
+			return broker.Start(0)
+		}})
+		for range 4 {
+			r.begin(broker.Conversation{Group: "table"}, "one")
+		}
+		must(r, r.CleanupConversation(1))
+		r.wantListed(r.Broker, broker.Filter{State: broker.Running}, 3)
+	})
+}
+
 func TestCleanupWaitsForHandlersAndDropsNewWork(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.serve(broker.Service{
@@ -153,7 +169,7 @@ func TestCleanupWaitsForHandlersAndDropsNewWork(t *testing.T) {
 		r.begin(broker.Conversation{Tag: 1}, "running")
 		r.begin(broker.Conversation{Tag: 1}, "waiting")
 		start := time.Now()
-		must(r, r.Broker.Cleanup(1, broker.KeepQuarantined))
+		r.Cleanup(1)
 		if len(r.notices) != 1 || time.Since(start) != time.Minute || r.Remembered() != 0 {
 			r.Fatalf("after %s: notices %+v", time.Since(start), r.notices)
 		}

@@ -148,6 +148,7 @@ func (g *game) repair(t *rapid.T) {
 }
 
 func (g *game) sleep(t *rapid.T) {
+	g.write(t, func(*broker.Tx) error { return nil }) // hands the model over to the writer, which timers will wake
 	time.Sleep(time.Duration(rapid.IntRange(1, 12).Draw(t, "seconds")) * time.Second)
 }
 

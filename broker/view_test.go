@@ -143,7 +143,7 @@ func TestLeftoversSleepUntilTheirQueueIsServed(t *testing.T) {
 		r.store, r.Broker = openBroker(r, r.store.Dir())
 		time.Sleep(time.Hour)
 		r.wantListed(r.Broker, broker.Filter{State: broker.Waiting}, 1, 2, 3)
-		must(r, r.Broker.Cleanup(1, broker.KeepQuarantined))
+		r.Cleanup(1)
 		r.serve(broker.Service{Handle: reply})
 		r.wantNotices(broker.Refunded, broker.Expired, broker.Replied)
 	})

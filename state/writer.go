@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"runtime"
 	"time"
 )
 
@@ -97,6 +98,9 @@ func (w *writer) loop() {
 			for _, r := range batch {
 				w.finish(r)
 			}
+			// Let those just released write again before the next batch forms.
+			// Otherwise two writers fall into taking turns, at a sync each.
+			runtime.Gosched()
 		case <-w.stopping:
 			return
 		}
