@@ -208,8 +208,7 @@ func (s *schedule) unlock(name string) {
 
 func (s *schedule) wake() {
 	for _, q := range s.queues {
-		for _, l := range q.lanes {
-			l.reason = ""
+		if len(q.lanes) > 0 {
 			s.stir(q)
 		}
 	}

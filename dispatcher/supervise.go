@@ -160,6 +160,7 @@ func (r *Run) noteHold(now hold) {
 	if now.kind != r.recordedHold.kind {
 		r.recordHold(r.recordedHold.reason, now.reason)
 		r.recordedHold = now
+		r.d.broker.Explain(r.id, now.reason) // admit is not asked while the readers all wait for their lost sessions
 	}
 }
 
@@ -169,10 +170,8 @@ func (r *Run) setAway(err error) {
 	defer r.d.mu.Unlock()
 	if err != nil {
 		r.away = err.Error()
-		r.d.broker.Explain(r.id, r.away) // the readers may all be waiting for their lost sessions
 	} else if r.away != "" {
 		r.away, r.hold = "", hold{}
-		r.d.broker.Explain(r.id, "")
 		r.d.broker.Wake()
 	}
 }
