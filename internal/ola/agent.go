@@ -88,7 +88,7 @@ func (s agentStep) callsOla() bool {
 	if err != nil {
 		return callInText.MatchString(s.command)
 	}
-	return slices.ContainsFunc(script.calls, call.isOlas) || slices.ContainsFunc(script.others, func(s statement) bool { return s.hidesCall })
+	return slices.ContainsFunc(script.calls, call.isOlas) || script.hidesCall()
 }
 
 // addSteps follows the steps as they run when all succeed.

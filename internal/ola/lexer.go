@@ -66,6 +66,8 @@ func lex(text string, line int) ([]token, error) {
 			if err := l.skipComment(); err != nil {
 				return nil, err
 			}
+		case len(tokens) == maxTokens:
+			return nil, fmt.Errorf("line %d: there are more than the limit of %d words", l.line, maxTokens)
 		default:
 			t, err := l.token(lineStart)
 			if err != nil {

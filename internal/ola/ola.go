@@ -19,6 +19,7 @@ import (
 // Limits on the input, far above what one server has.
 const (
 	MaxBytes     = 4 << 20
+	maxTokens    = 300_000
 	maxCalls     = 500
 	maxSchedules = 50   // of one Agent job
 	maxAgentJobs = 5000 // in a file
@@ -113,7 +114,7 @@ func Import(commands Commands, options Options) (Result, error) {
 	if im.calls > maxCalls {
 		return Result{}, fmt.Errorf("there are more than the limit of %d calls", maxCalls)
 	}
-	if len(im.jobs) == 0 && (Result{Findings: slices.Concat(im.agentFindings, im.findings)}).Problems() == 0 {
+	if len(im.jobs) == 0 && len(im.agentFindings) == 0 && !commands.pasted.hidesCall() {
 		return Result{}, ErrNoCalls
 	}
 	im.settleTimezone()

@@ -16,6 +16,10 @@ type script struct {
 	others []statement
 }
 
+func (s script) hidesCall() bool {
+	return slices.ContainsFunc(s.others, func(other statement) bool { return other.hidesCall })
+}
+
 // statement is known by its keyword alone, since the rest may hold a secret.
 type statement struct {
 	keyword string

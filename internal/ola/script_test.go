@@ -120,10 +120,11 @@ func TestUnreadableFilesAreRefused(t *testing.T) {
 		"line 1: a /* comment":        "/* /* */ " + checkAll,
 		"without a byte order mark":   "E\x00X\x00",
 		"line 2 holds a terminal's":   "\n\x1b[31m" + checkAll,
+		"limit of 300000 words":       strings.Repeat("(", maxTokens+1),
 		"nested deeper":               nested,
 		"no sp_add_job above it":      "EXEC sp_add_jobstep @job_name = 'x', @command = 'y'",
 		"more than the limit of 500 ": strings.Repeat("EXEC DatabaseIntegrityCheck 'a'\n", maxCalls+1),
-		ErrNoCalls.Error():            "-- " + checkAll + "\nSELECT 1",
+		ErrNoCalls.Error():            "-- " + checkAll + "\nDBCC CHECKDB",
 	} {
 		commands, err := ReadFile(text)
 		if err == nil {
