@@ -165,7 +165,7 @@ func (s *saga) crash(name string) {
 }
 
 func (s *saga) foreign() {
-	path := fmt.Sprintf(`D:\Backup\other%d.bak`, len(s.story))
+	path := fmt.Sprintf(`D:\Backup\%d.bak`, len(s.story))
 	statement := fmt.Sprintf(s.pick("BACKUP DATABASE Shop TO DISK = N'%s'", "BACKUP DATABASE Shop TO DISK = N'%s' WITH DIFFERENTIAL",
 		"BACKUP DATABASE Shop TO DISK = N'%s' WITH COPY_ONLY", "BACKUP LOG Shop TO DISK = N'%s'", "BACKUP LOG Shop TO DISK = N'NUL' -- %s"), path)
 	err := s.exec(statement)

@@ -53,9 +53,7 @@ func damaged(b *Held)   { b.Unusable = "it is damaged" }
 func onB(b *Held)       { b.FirstFork, b.LastFork = "b", "b" }
 func stranger(b *Held)  { b.Family, b.FirstFork, b.LastFork = "other", "x", "x" }
 
-func forksAt(n int) func(*Held) {
-	return func(b *Held) { b.LastFork, b.ForkPoint = "b", lsn(n) }
-}
+func forksAt220(b *Held) { b.LastFork, b.ForkPoint = "b", lsn(220) }
 
 // weeks is three weekly chains, with changes to the backups named.
 func weeks(changes map[string]func(*Held), more ...*Held) []*Held {
@@ -110,8 +108,8 @@ func TestExpired(t *testing.T) {
 		{"the server's clock is ahead", weeks(nil), week, Present{Local: today, Server: later.Server, Fork: now.Fork}, "F1 L1 D1 L2"},
 		{"both clocks were behind", weeks(with{"F3": clockWas(-30 * day)}), week, now, "F1 L1 D1 L2"},
 		{"both clocks were ahead", weeks(with{"L1": clockWas(300 * day)}), week, now, "F1 L1 D1 L2"},
-		{"a fork keeps the old chain that it grew from", weeks(nil, log("B1", 16.5, 200, 290, forksAt(220))), week, forked, "D1 L2"},
-		{"a fork that began inside a log", weeks(nil, log("B1", 16.5, 220, 240, forksAt(220))), Policy{Chains: 1}, forked, "F2 L3 D2 L4"},
+		{"a fork keeps the old chain that it grew from", weeks(nil, log("B1", 16.5, 200, 290, forksAt220)), week, forked, "D1 L2"},
+		{"a fork that began inside a log", weeks(nil, log("B1", 16.5, 220, 240, forksAt220)), Policy{Chains: 1}, forked, "F2 L3 D2 L4"},
 		{"an earlier database of the name goes by age, not LSN", append(weeks(nil), full("X", -9, 900, stranger)), week, now, "X F1 L1 D1 L2"},
 		{"a database restored from another, with lower LSNs", weeks(nil, full("X", 16.5, 1, stranger)), week,
 			Present{Local: today, Server: today, Fork: Fork{"other", "x"}}, "F1 L1 D1 L2"},
@@ -147,9 +145,9 @@ func TestSequence(t *testing.T) {
 		{"a copy-only log is no link", weeks(nil, log("C", 8, 300, 450, copyOnly)), 8.5, "F2 L3"},
 		{"but may end the sequence", weeks(nil, log("C", 17, 800, 850, copyOnly)), 0, "F3 L5 C"},
 		{"an empty log", weeks(nil, log("E", 17, 800, 800)), 16.5, "F3 L5"},
-		{"a fork", weeks(nil, log("B1", 18, 200, 240, forksAt(220)), log("B2", 19, 240, 260, onB)), 0, "F1 L1 B1 B2"},
-		{"a fork inside a log", weeks(nil, log("B1", 18, 220, 240, forksAt(220))), 0, "branches off inside"},
-		{"the abandoned fork", weeks(nil, log("B1", 18, 200, 240, forksAt(220))), 15, "F3 L5"},
+		{"a fork", weeks(nil, log("B1", 18, 200, 240, forksAt220), log("B2", 19, 240, 260, onB)), 0, "F1 L1 B1 B2"},
+		{"a fork inside a log", weeks(nil, log("B1", 18, 220, 240, forksAt220)), 0, "branches off inside"},
+		{"the abandoned fork", weeks(nil, log("B1", 18, 200, 240, forksAt220)), 15, "F3 L5"},
 		{"a gap", weeks(with{"L4": gone}), 13, "gap from LSN " + string(lsn(551))},
 		{"a damaged log", weeks(with{"L4": damaged}), 11, "log backup of 2027-01-13T00:00:00Z is needed, but it is damaged"},
 		{"a gap at the end is never passed over", weeks(nil, log("L7", 20, 900, 950)), 0, "the latest time that can be restored is 2027-01-17"},
