@@ -64,6 +64,7 @@ func TestLogAndReplicaGuardsHoldStepsBack(t *testing.T) {
 			press(w, 0)
 			w.expect(run, history.Succeeded, history.Counts{Done: 2})
 			w.expectEvent(run, history.Held, name)
+			w.expectEvent(run, history.Released, name)
 		})
 	}
 }

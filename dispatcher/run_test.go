@@ -182,6 +182,7 @@ func TestPauseHoldsWorkUntilResumeOrItsTime(t *testing.T) {
 		w.must(w.Resume("", "db1"))
 		w.expect(run, history.Succeeded, history.Counts{Done: 1})
 		w.expectEvent(run, history.Held, "paused")
+		w.expectEvent(run, history.Released, "paused")
 		if at := w.started("")[0].T; at < 20 || at > 22 {
 			w.Errorf("started at %.1f s", at)
 		}

@@ -57,6 +57,7 @@ var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"rough":         value.Rough,
 	"seconds":       terminal.Seconds,
 	"clock":         clock,
+	"edge":          edge,
 	"date":          func(t time.Time) string { return t.Local().Format("Mon 2 Jan 15:04") },
 	"stamp":         func(t time.Time) string { return t.Local().Format("Mon 2 Jan 2006, 15:04:05 MST") },
 	"distance":      distance,
@@ -91,6 +92,9 @@ func head[T any](n int, list []T) []T { return list[:min(n, len(list))] }
 func number(n int) string { return humanize.Comma(int64(n)) }
 
 func clock(t time.Time) string { return t.Local().Format(time.TimeOnly) }
+
+// edge prints a window's edge, which is nearly always on the minute.
+func edge(t time.Time) string { return strings.TrimSuffix(clock(t), ":00") }
 
 // distance says roughly how far a time is from now.
 func distance(t time.Time) string {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/terminal"
 	"github.com/maintd/maintd/internal/value"
 )
 
@@ -131,7 +130,9 @@ func (r *report) findBounds(attempts []attempt, axis axis) {
 			t = &tableTime{Object: a.Object, start: a.start}
 			tables[a.Object] = t
 		}
-		t.Steps, t.Elapsed = t.Steps+1, t.Elapsed+a.elapsed()
+		if t.Elapsed += a.elapsed(); a.ending != triedAgain {
+			t.Steps++
+		}
 		t.start, t.end = earliest(t.start, a.start), latest(t.end, a.end)
 		busy, readers[a.reader] = busy+a.elapsed(), true
 	}
@@ -159,10 +160,12 @@ func (r *report) verdict() string {
 	switch {
 	case r.Run.Outcome == history.Running:
 		return ""
+	case r.Run.Outcome != history.Succeeded && r.Left.Count > 0:
+		return fmt.Sprintf("It ended with work left. The readers were busy %.0f%% of the time, and %s took %.0f%% of the run.", r.Busy, longest.Object, longest.Share)
 	case longest.Share >= most:
 		return fmt.Sprintf("%s alone took %.0f%% of the run, so more readers would gain little.", longest.Object, longest.Share)
 	case r.Busy >= most:
-		return fmt.Sprintf("The amount of work set the length: with %s, %.0f%% of their time was in use.", terminal.Count(r.Run.Readers, "reader"), r.Busy)
+		return fmt.Sprintf("The amount of work set the length: the readers were busy %.0f%% of the time.", r.Busy)
 	}
 	return fmt.Sprintf("The longest was %s, at %s.", longest.Object, value.Rough(longest.Elapsed))
 }

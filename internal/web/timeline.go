@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/mattn/go-runewidth"
+
 	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/value"
 )
@@ -67,8 +69,10 @@ type timeline struct {
 // key explains a class of bars.
 type key struct{ Class, Meaning string }
 
-var endingKeys = []key{
-	{"many", "many short steps"}, {string(inProgress), "running"}, {string(triedAgain), "earlier attempt"},
+var boundingKey = key{"k0 bounding", "took longest"}
+
+var otherKeys = []key{
+	boundingKey, {"many", "many short steps"}, {string(inProgress), "running"}, {string(triedAgain), "earlier attempt"},
 	{string(stopped), "cancelled"}, {string(failed), "failed"},
 }
 
@@ -88,7 +92,7 @@ func newTimeline(run history.Run, axis axis, attempts []attempt, events []histor
 	for _, row := range rows {
 		t.Lanes = append(t.Lanes, p.lane(row))
 	}
-	t.Legend = slices.DeleteFunc(append(t.Legend, endingKeys...), func(k key) bool { return !p.used[k.Class] })
+	t.Legend = slices.DeleteFunc(append(t.Legend, otherKeys...), func(k key) bool { return !p.used[k.Class] })
 	return t
 }
 
@@ -183,24 +187,32 @@ func (p painter) lane(attempts []*attempt) lane {
 
 func (p painter) bar(group []*attempt) bar {
 	first, last := group[0], group[len(group)-1]
-	b := bar{extent: p.axis.between(first.start, last.end), Class: string(first.ending), Label: cmp.Or(first.Table, first.Database), Title: first.describe()}
-	if len(group) > 1 {
-		b.Label = number(len(group)) + " steps"
-		b.Title = fmt.Sprintf("%s from %s to %s; the first:\n%s", b.Label, clock(first.start), clock(last.end), b.Title)
-	}
-	if first.ending == done {
-		if b.Class = "many"; len(group) == 1 {
-			b.Class = p.kinds[first.kind]
-		}
-	}
+	b := bar{extent: p.axis.between(first.start, last.end), Title: first.describe()}
+	b.Class = p.class(group, b.Width)
 	p.used[b.Class] = true
-	if len(group) == 1 && first.ending == done && p.bounding[first.Object] {
-		b.Class += " bounding"
+	label := cmp.Or(first.Table, first.Database)
+	if len(group) > 1 {
+		label = number(len(group)) + " steps"
+		b.Title = fmt.Sprintf("%s from %s to %s; the first:\n%s", label, clock(first.start), clock(last.end), b.Title)
+	} else if first.ending == done && p.bounding[first.Object] {
+		b.Class, p.used[boundingKey.Class] = b.Class+" bounding", true
 	}
-	if b.Width < 40*pixel {
-		b.Label = ""
+	const margin, letter, fewestLetters = 8 * pixel, 6.6 * pixel, 6
+	if room := int((b.Width - margin) / letter); room >= fewestLetters {
+		b.Label = runewidth.Truncate(label, room, "…")
 	}
 	return b
+}
+
+// class keeps a long stretch of short steps from passing for one long step.
+func (p painter) class(group []*attempt, width percent) string {
+	switch {
+	case group[0].ending != done:
+		return string(group[0].ending)
+	case len(group) > 1 && width > 4*p.narrow:
+		return "many"
+	}
+	return p.kinds[slices.MaxFunc(group, func(a, b *attempt) int { return cmp.Compare(a.elapsed(), b.elapsed()) }).kind]
 }
 
 func (a attempt) describe() string {
