@@ -107,10 +107,9 @@ func (f Filter) runConditions() *conditions {
 	c.add(f.Run != 0, "r.id = ?", f.Run)
 	c.add(f.Before != 0, "r.id < ?", f.Before)
 	c.add(f.Job != "", "r.job = ?", f.Job)
-	c.add(f.Server != "", "(r.server = ? OR r.instance = ?)", f.Server, f.Server)
-	// The plus keeps SQLite from sorting all that runs_by_start finds.
-	c.add(!f.Since.IsZero(), "+r.started >= ?", micros(f.Since))
-	c.add(!f.Until.IsZero(), "+r.started < ?", micros(f.Until))
+	c.add(f.Server != "", "r.id IN (SELECT id FROM runs WHERE server = ? OR instance = ?)", f.Server, f.Server)
+	c.add(!f.Since.IsZero(), "r.started >= ?", micros(f.Since))
+	c.add(!f.Until.IsZero(), "r.started < ?", micros(f.Until))
 	return c
 }
 
@@ -121,11 +120,13 @@ func (f Filter) limit() string {
 	return fmt.Sprintf(" LIMIT %d", f.Limit)
 }
 
-// Runs lists runs, newest first.
+const latestStartFirst = " ORDER BY r.started DESC, r.id DESC"
+
+// Runs lists runs, the latest start first.
 func (l Log) Runs(f Filter) ([]Run, error) {
 	c := f.runConditions()
 	c.add(f.Outcome != "", "r.outcome = ?", f.Outcome)
-	return l.runs("1"+c.text+" ORDER BY r.id DESC"+f.limit(), c.args...)
+	return l.runs("1"+c.text+latestStartFirst+f.limit(), c.args...)
 }
 
 // ErrNoRun is wrapped for a run that never was, or has been pruned.
@@ -133,7 +134,7 @@ var ErrNoRun = errors.New("there is no run")
 
 // Run returns one run, or the newest if id is 0.
 func (l Log) Run(id int64) (Run, error) {
-	runs, err := l.Runs(Filter{Run: id, Limit: 1})
+	runs, err := l.runs("r.id = iif(?1, ?1, (SELECT max(id) FROM runs))", id)
 	switch {
 	case err != nil:
 		return Run{}, err

@@ -125,18 +125,41 @@ func (l Log) Steps(f Filter) ([]Step, error) {
 // EachStep is Steps without holding them all in memory.
 func (l Log) EachStep(f Filter, visit func(Step)) error {
 	c := f.runConditions()
-	// A run's totals say whether its steps are worth reading.
-	c.add(f.Outcome != "", "(r.outcome = 'running' OR r.totals -> 'steps' ->> ? > 0) AND s.outcome = ?", f.Outcome, f.Outcome)
+	c.add(f.Outcome != "", "s.outcome = ?", f.Outcome)
+	c.add(f.Outcome == string(Waiting), "r.outcome = 'running'")
+	c.add(f.notDone(), "s.outcome <> 'waiting' AND s.outcome <> 'done'") // or SQLite would not use that index
 	c.add(f.Database != "", "s.db = ? COLLATE NOCASE", f.Database)
 	c.add(f.Schema != "", "s.schema_name = ? COLLATE NOCASE", f.Schema)
 	c.add(f.Table != "", "s.table_name = ? COLLATE NOCASE", f.Table)
-	join := "NOT INDEXED ON s.id BETWEEN r.id << 32 AND (r.id << 32 | 0xFFFFFFFF)"
-	if f.Table != "" {
-		join = "INDEXED BY steps_by_table ON s.run = r.id"
-	} else if f.Database != "" {
-		join = "INDEXED BY steps_by_db ON s.run = r.id"
+	c.add(f.Run != 0, "s.id BETWEEN ? AND ?", stepID(f.Run, 0), stepID(f.Run+1, 0)-1)
+	if index := f.stepIndex(); index != "" {
+		return l.steps("steps AS s INDEXED BY "+index+" CROSS JOIN runs AS r ON r.id = s.run"+c.text+" ORDER BY s.id DESC"+f.limit(), visit, c.args...)
 	}
-	return l.steps("runs AS r NOT INDEXED CROSS JOIN steps AS s "+join+c.text+" ORDER BY r.id DESC, s.id DESC"+f.limit(), visit, c.args...)
+	order := latestStartFirst
+	if f.Server != "" { // its runs come by id, and any other order would sort all their steps
+		order = " ORDER BY r.id DESC"
+	}
+	return l.steps("runs AS r CROSS JOIN steps AS s NOT INDEXED ON s.id BETWEEN r.id << 32 AND (r.id << 32 | 0xFFFFFFFF)"+
+		c.text+order+", s.id DESC"+f.limit(), visit, c.args...)
+}
+
+func (f Filter) notDone() bool {
+	return f.Outcome != "" && f.Outcome != string(Waiting) && f.Outcome != string(Done)
+}
+
+// stepIndex names the index that is likely to leave the fewest steps, if any applies.
+func (f Filter) stepIndex() string {
+	switch {
+	case f.Table != "":
+		return "steps_by_table"
+	case f.notDone():
+		return "steps_not_done"
+	case f.Database != "":
+		return "steps_by_db"
+	case f.Schema != "":
+		return "steps_by_schema"
+	}
+	return ""
 }
 
 // Slowest lists the steps of a run that took longest.

@@ -21,9 +21,12 @@ CREATE TABLE runs (
     totals       TEXT NOT NULL DEFAULT '{}'
 ) STRICT;
 CREATE INDEX runs_by_job ON runs (job, server, part, outcome, cause);
+-- Each filter has an index that is in the order of the listing.
 CREATE INDEX runs_by_start ON runs (started);
-CREATE INDEX runs_by_instance ON runs (instance);
-CREATE INDEX runs_running ON runs (id) WHERE outcome = 'running';
+CREATE INDEX runs_by_job_start ON runs (job, started);
+CREATE INDEX runs_by_outcome ON runs (outcome, started);
+CREATE INDEX runs_by_server ON runs (server, started);
+CREATE INDEX runs_by_instance ON runs (instance, started);
 CREATE INDEX runs_unswept ON runs (id) WHERE token <> '';
 
 -- A step's row is written when it is sent, so no crash can leave one unreported.
@@ -51,9 +54,11 @@ CREATE TABLE steps (
     statement    TEXT NOT NULL DEFAULT '',
     output       TEXT NOT NULL DEFAULT ''
 ) STRICT;
--- Led by run, these grow at the end only, however long the history is.
-CREATE INDEX steps_by_db ON steps (run, db COLLATE NOCASE);
-CREATE INDEX steps_by_table ON steps (run, table_name COLLATE NOCASE);
+CREATE INDEX steps_by_db ON steps (db COLLATE NOCASE);
+CREATE INDEX steps_by_schema ON steps (schema_name COLLATE NOCASE);
+CREATE INDEX steps_by_table ON steps (table_name COLLATE NOCASE);
+-- The usual way of a step, from waiting to done, costs this one nothing.
+CREATE INDEX steps_not_done ON steps (outcome) WHERE outcome <> 'waiting' AND outcome <> 'done';
 CREATE INDEX steps_by_conversation ON steps (conversation);
 
 CREATE TABLE events (
