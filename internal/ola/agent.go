@@ -84,7 +84,7 @@ func (im *importer) addAgentJob(a agentJob) {
 }
 
 func (s agentStep) callsOla() bool {
-	script, err := readScript(s.command, 1)
+	script, err := readScript(s.command)
 	if err != nil {
 		return callInText.MatchString(s.command)
 	}
@@ -131,7 +131,7 @@ func (c *chain) addStep(s agentStep) {
 		c.leave("%s is not carried over: it does other work than Ola's scripts, and maintd's jobs neither wait for it nor start it", s)
 		return
 	}
-	script, err := readScript(s.command, 1)
+	script, err := readScript(s.command)
 	if err != nil {
 		c.agent.block("%s cannot be read: %v", s, err)
 		return

@@ -16,7 +16,7 @@ func ReadFile(text string) (Commands, error) {
 	if before, _, found := strings.Cut(text, "\x1b["); found {
 		return Commands{}, fmt.Errorf("line %d holds a terminal's colour codes; save the commands as plain text", strings.Count(before, "\n")+1)
 	}
-	s, err := readScript(text, 1)
+	s, err := readScript(text)
 	if err != nil {
 		return Commands{}, err
 	}

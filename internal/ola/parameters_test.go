@@ -156,3 +156,21 @@ func connected(t *testing.T, server Server) Options {
 	options.Server, options.Timezone = &server, ""
 	return options
 }
+
+// Each parameter gets values that it may not expect. The config must load, and must show that the parameter was there.
+func TestNoParameterIsIgnored(t *testing.T) {
+	for _, base := range []string{indexUser + ", @UpdateStatistics = 'ALL'", checkAll, fullUser} {
+		s, _ := readScript(base)
+		plain := importText(t, base).Config
+		for _, parameter := range slices.Compact(slices.Sorted(slices.Values(convert(s.calls[0], nil).asked))) {
+			// These three matter only to a list, or to another type of backup.
+			shows := slices.Contains([]string{"@StringDelimiter", "@FileExtensionDiff", "@FileExtensionLog"}, parameter)
+			for _, value := range []string{"'Y'", "'N'", "2147483647", "'-[a]], #b: {c}'"} {
+				shows = importText(t, base+", "+parameter+" = "+value).Config != plain || shows
+			}
+			if !shows {
+				t.Errorf("%s changes nothing in %s", parameter, base)
+			}
+		}
+	}
+}

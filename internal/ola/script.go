@@ -66,9 +66,9 @@ var (
 	callInText = regexp.MustCompile(`(?i)\b(?:` + procedureNames + `)\b\]?\s*@|\bexec(?:ute)?\s+\S*\b(?:` + procedureNames + `)\b`)
 )
 
-func readScript(text string, line int) (script, error) {
+func readScript(text string) (script, error) {
 	var s script
-	err := s.read(text, line, surroundings{})
+	err := s.read(text, 1, surroundings{})
 	return s, err
 }
 
