@@ -33,7 +33,7 @@ func TestPicture(t *testing.T) {
 		t.Skip("give -screenshots a directory")
 	}
 	var page strings.Builder
-	synctest.Test(t, func(t *testing.T) { simulateNights(t, 7, &page) })
+	synctest.Test(t, func(t *testing.T) { simulateNights(t, 4, &page) })
 	b := newBrowser(t)
 	b.look("timeline", b.save(func(w *strings.Builder) error {
 		_, err := w.WriteString(page.String())
@@ -43,7 +43,7 @@ func TestPicture(t *testing.T) {
 
 const pictureConfig = `
 servers: {simulated-erp: {dsn: '%s', max_readers: 6}}
-windows: {night: {from: "22:00", to: "22:35"}}
+windows: {night: {from: "22:00", to: "22:30"}}
 jobs: {indexes: {task: reindex, window: night}}`
 
 func simulateNights(t *testing.T, nights int, report io.Writer) {

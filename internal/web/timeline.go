@@ -198,7 +198,7 @@ func (p painter) bar(group []*attempt) bar {
 		b.Class, p.used[boundingKey.Class] = b.Class+" bounding", true
 	}
 	const margin, letter, fewestLetters = 8 * pixel, 6.6 * pixel, 6
-	if room := int((b.Width - margin) / letter); room >= fewestLetters {
+	if room := int((b.Width - margin) / letter); room >= fewestLetters && (len(group) == 1 || room >= len(label)) {
 		b.Label = runewidth.Truncate(label, room, "…")
 	}
 	return b
