@@ -124,6 +124,13 @@ func (tx *Tx) deleteTag(tag int64, scope Scope) error {
 	if err := tx.exec("DELETE FROM conversations WHERE tag = ? AND (? OR NOT quarantined)", tag, bool(scope)); err != nil {
 		return err
 	}
+	var kept bool
+	if err := tx.QueryRow("SELECT EXISTS (SELECT 1 FROM conversations WHERE tag = ?)", tag).Scan(&kept); err != nil {
+		return err
+	}
+	if !kept { // without a subquery, SQLite deletes in one pass
+		return tx.exec("DELETE FROM messages WHERE tag = ?", tag)
+	}
 	return tx.exec(`DELETE FROM messages WHERE tag = ?1
 		AND conversation NOT IN (SELECT id FROM conversations WHERE tag = ?1)`, tag)
 }

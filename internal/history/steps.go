@@ -108,7 +108,8 @@ func SaveInterruption(tx *state.Tx, run int64, number int, outcome Outcome, deta
 // EndWaiting gives one outcome to the waiting steps of a conversation or, if
 // that is 0, of the whole run. A step keeps a detail that it already has.
 func EndWaiting(tx *state.Tx, run, conversation int64, outcome Outcome, detail string) error {
-	const update = `UPDATE steps AS s SET outcome = ?2, detail = iif(detail = '', ?3, detail) WHERE outcome = 'waiting' AND `
+	// OR FAIL spares SQLite a copy of every page: the caller's Write undoes a failure.
+	const update = `UPDATE OR FAIL steps AS s SET outcome = ?2, detail = iif(detail = '', ?3, detail) WHERE outcome = 'waiting' AND `
 	if conversation != 0 {
 		return exec(tx, update+"conversation = ?4 AND +run = ?1", run, outcome, detail, conversation)
 	}

@@ -11,6 +11,7 @@ package catalog
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/maintd/maintd/internal/simulator/tsql"
@@ -91,7 +92,9 @@ func (v View[S, R]) reader(columns []string) func(any, Call) ([]any, int, error)
 	}
 	return func(session any, call Call) (cells []any, rows int, err error) {
 		err = v.Rows(session.(S), call, func(row R) {
-			rows++
+			if rows++; len(cells)+len(getters) > cap(cells) {
+				cells = slices.Grow(cells, len(cells)+len(getters)) // append grows a large slice by only a quarter
+			}
 			for _, get := range getters {
 				cells = append(cells, get(row))
 			}
