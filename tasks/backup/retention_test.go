@@ -98,7 +98,7 @@ func TestPlanListsWhatThenGoes(t *testing.T) {
 }
 
 func TestNothingIsDeletedDuringWeeksOfFailures(t *testing.T) {
-	for _, failing := range []string{"BACKUP", "BACKUP DATABASE", "_FULL_"} {
+	for _, failing := range []string{"TO DISK", "BACKUP DATABASE"} {
 		inLab(t, shop(), func(l *lab) {
 			l.use("full", "keep: 3d")
 			l.use("log", "type: log, keep: 3d")
