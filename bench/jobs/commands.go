@@ -25,14 +25,15 @@ var prompt = []string{
 	"history --table dbo.Table000001", "history --table oldest", "history --job stats --since 1h", "history --table oldest --since 7d",
 }
 
-// others are timed without a target. Each finds its work done by the run that set the state up.
+// others are timed without a target. The jobs have next to nothing to do, which leaves their start-up.
 var others = []string{
-	"run stats", "plan stats", "run --abort", "pause", "resume", "queue disable log-backup", "queue enable",
+	"run stats", "plan stats", "run full", "run --abort", "report 2", "pause", "resume", "queue disable log-backup", "queue enable",
 	"conversations", "conversations show 1", "conversations retry", "conversations cleanup",
-	"status --backups", "restore-script Tenant0000", "schedule", "config check", "config schema", "version",
+	"status --backups", "restore-script Tenant0000", "schedule", "import ola jobs.sql", "config check", "config schema", "version",
 }
 
-const configText = `servers:
+const configText = `max_age: {log: 0, check: 0}
+servers:
   prod: {dsn: '%s', password_env: BENCH_PASSWORD}
 jobs:
   stats: {server: prod, task: update-stats, schedule: '0 22 * * *'}
@@ -41,7 +42,7 @@ jobs:
 
 func commands(ctx context.Context, m maintd, size float64) error {
 	rows := int(5_000_000 * size)
-	pasts := []past{{name: "Small"}, {"50 large runs", 50, rows / 50, 2}, {count(rows/5) + " small runs", rows / 5, 5, 100}}
+	pasts := []past{{"Small", 1, 10, 1}, {"50 large runs", 50, rows / 50, 2}, {count(rows/5) + " small runs", rows / 5, 5, 100}}
 	desks := make([]maintd, len(pasts))
 	var filling errgroup.Group
 	for i, p := range pasts {
@@ -65,11 +66,7 @@ func commands(ctx context.Context, m maintd, size float64) error {
 	var slowest time.Duration
 	for _, command := range slices.Concat(prompt, others) {
 		row := []string{"`" + command + "`"}
-		for i, desk := range desks {
-			if pasts[i].runs == 0 && command == "history 2" {
-				row = append(row, "")
-				continue
-			}
+		for _, desk := range desks {
 			elapsed, err := desk.median(ctx, command)
 			if err != nil {
 				return err
@@ -88,7 +85,7 @@ func commands(ctx context.Context, m maintd, size float64) error {
 	return nil
 }
 
-// setUp returns the binary in a directory with a config, whose jobs have run once.
+// setUp returns the binary in a directory with a config, whose first job has run once.
 func (m maintd) setUp(ctx context.Context, server *simulator.Server) (_ maintd, err error) {
 	if m, err = m.fresh(); err != nil {
 		return m, err
@@ -97,8 +94,10 @@ func (m maintd) setUp(ctx context.Context, server *simulator.Server) (_ maintd, 
 		return m, err
 	}
 	text := fmt.Sprintf(configText, strings.Replace(server.DSN(), ":"+simulator.Password, "", 1))
-	if err := os.WriteFile(filepath.Join(m.dir, "maintd.yaml"), []byte(text), 0o600); err != nil {
-		return m, err
+	for name, text := range map[string]string{"maintd.yaml": text, "jobs.sql": "EXECUTE dbo.IndexOptimize @Databases = 'USER_DATABASES'"} {
+		if err := os.WriteFile(filepath.Join(m.dir, name), []byte(text), 0o600); err != nil {
+			return m, err
+		}
 	}
 	return m, m.run(ctx, "run", "stats").err
 }

@@ -37,9 +37,6 @@ FROM (SELECT * FROM steps WHERE id = 1 << 32 | 1) CROSS JOIN numbers`
 
 // addTo writes the rows directly: 5,000,000 real steps would take most of an hour.
 func (p past) addTo(dir string) error {
-	if p.runs == 0 {
-		return nil
-	}
 	store, err := state.Open(dir)
 	if err != nil {
 		return err
