@@ -42,8 +42,7 @@ func (l *Lock) Hold(ctx context.Context) error {
 		return nil
 	}
 	began := time.Now()
-	// One caller's cancel must not cost everyone the session.
-	if l.session == nil || l.session.promptly(context.WithoutCancel(ctx), "SET DEADLOCK_PRIORITY LOW") != nil {
+	if l.session == nil || l.session.ping() != nil {
 		if err := l.take(ctx); err != nil {
 			return err
 		}

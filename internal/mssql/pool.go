@@ -130,6 +130,11 @@ func (s *Session) promptly(ctx context.Context, batch string) error {
 	return err
 }
 
+// ping takes no context, since a cancel could cost the session.
+func (s *Session) ping() error {
+	return s.promptly(context.Background(), "SET DEADLOCK_PRIORITY LOW")
+}
+
 // open logs in and marks the session as this pool's.
 func (p *Pool) open(ctx context.Context, database string) (*Session, error) {
 	dsn := p.dsn

@@ -50,7 +50,12 @@ func Query[Row any](ctx context.Context, s *Session, query string, fields func(*
 	}
 	rows, err := s.conn.QueryContext(ctx, query, args...)
 	if err != nil {
-		return nil, s.explain(ctx, err)
+		if err = s.explain(ctx, err); !s.lost {
+			// The driver is still reading the reply, into a buffer that Close would
+			// hand to another connection. The next request waits for it.
+			_ = s.ping()
+		}
+		return nil, err
 	}
 	defer rows.Close()
 	var all []Row
