@@ -18,6 +18,7 @@ var (
 	ErrClosed = errors.New("the state directory is closed")
 
 	errReadOnly = errors.New("the state directory was opened for reading only")
+	errDamaged  = errors.New("the check of its pages failed")
 	errMoved    = errors.New("was deleted or replaced while maintd was running")
 )
 
@@ -31,6 +32,16 @@ func (e *LockedError) Error() string {
 // Explain adds the directory, and the next step where one is known, to an
 // error from a query on DB. It returns nil for nil.
 func (s *Store) Explain(err error) error { return explain(s.dir, err) }
+
+// Verify reads the whole file, to find damage that no query has met yet.
+func (s *Store) Verify() error {
+	var verdict string
+	err := s.readers.QueryRow("PRAGMA quick_check(1)").Scan(&verdict)
+	if err == nil && verdict != "ok" {
+		err = fmt.Errorf("%w: %s", errDamaged, verdict)
+	}
+	return s.Explain(err)
+}
 
 func explain(dir string, err error) error {
 	if err == nil {
@@ -48,7 +59,7 @@ func adviceFor(err error) string {
 	switch code := resultCode(err); {
 	case code == sqlite3.SQLITE_FULL, errors.Is(err, syscall.ENOSPC):
 		return "the disk is full: free some space, then start maintd again"
-	case code == sqlite3.SQLITE_CORRUPT, code == sqlite3.SQLITE_NOTADB:
+	case code == sqlite3.SQLITE_CORRUPT, code == sqlite3.SQLITE_NOTADB, errors.Is(err, errDamaged):
 		return databaseFile + " is damaged: restore the directory from a copy, or move it aside to start " +
 			"afresh (history is lost, and backup files written so far will no longer expire)"
 	case code == sqlite3.SQLITE_READONLY, code == sqlite3.SQLITE_CANTOPEN, code == sqlite3.SQLITE_PERM,

@@ -112,6 +112,8 @@ Exit codes: 0 success, 1 some work failed or the job is already running,
 	flags.StringVar(&a.dsn, "dsn", "", "a server's `DSN`, in place of a configured one; its password may be in MAINTD_PASSWORD")
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
 	root.AddCommand(
+		a.initCommand(),
+		a.doctorCommand(),
 		a.runCommand(),
 		a.planCommand(),
 		a.daemonCommand(),

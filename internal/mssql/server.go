@@ -118,3 +118,32 @@ func readServer(ctx context.Context, s *Session) (Server, error) {
 	server.SeesSessions, server.Cores = true, min(cpus, schedulers)
 	return server, err
 }
+
+// Product names the version and edition, for people.
+func (s Server) Product() string {
+	switch s.Edition {
+	case AzureDatabase:
+		return "Azure SQL Database"
+	case AzureInstance:
+		return "Azure SQL Managed Instance"
+	}
+	release := fmt.Sprint("version ", s.Major)
+	for year, major := range majors {
+		if major == s.Major {
+			release = fmt.Sprint(year)
+		}
+	}
+	edition := map[Edition]string{Standard: "Standard or Web", Enterprise: "Enterprise or Developer", Express: "Express"}[s.Edition]
+	return fmt.Sprintf("SQL Server %s %s", release, edition)
+}
+
+// Sysadmin reports whether the login is in that role.
+func (p *Pool) Sysadmin(ctx context.Context) (is bool, err error) {
+	s, err := p.Catalog(ctx, "")
+	if err != nil {
+		return false, err
+	}
+	defer s.Release()
+	err = s.Row(ctx, "SELECT ISNULL(IS_SRVROLEMEMBER(N'sysadmin'), 0)", &is)
+	return is, err
+}

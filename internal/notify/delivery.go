@@ -132,8 +132,7 @@ func (n *Notifier) consume(tx *broker.Tx, notice broker.Notice) error {
 // Ready reads a validated target's secrets and certificates, and sends nothing.
 func (t Target) Ready() error {
 	if t.Webhook != nil {
-		_, err := t.Webhook.resolve()
-		return err
+		return t.Webhook.Ready()
 	}
 	_, err := t.Email.client(context.Background())
 	return err

@@ -31,6 +31,12 @@ func (e Endpoint) resolve() (*url.URL, error) {
 	return parseURL(text)
 }
 
+// Ready reads the URL, and sends nothing.
+func (e Endpoint) Ready() error {
+	_, err := e.resolve()
+	return err
+}
+
 // call sends one request. Its errors name only the host, and leave out the
 // answer's body, which often repeats the path.
 func (e Endpoint) call(ctx context.Context, method string, body []byte) error {

@@ -75,6 +75,15 @@ func init() {
 	function("SYSDATETIME", "datetime2", 0, 0, func(r *request, _ []any) any { return r.server.now() })
 	function("GETUTCDATE", "datetime", 0, 0, func(r *request, _ []any) any { return r.server.now().UTC() })
 	function("SUSER_SNAME", "nvarchar(128)", 0, 0, func(r *request, _ []any) any { return r.login.User })
+	function("USER_NAME", "nvarchar(128)", 0, 0, func(r *request, _ []any) any {
+		switch {
+		case r.db.Access == "" && r.server.sysadmin():
+			return "dbo"
+		case r.db.Access == estate.ConnectAccess && (r.db.Name == "master" || r.db.Name == "msdb"):
+			return "guest"
+		}
+		return r.login.User
+	})
 	function("DB_ID", "int", 0, 1, func(r *request, args []any) any {
 		if len(args) == 0 {
 			return r.db.id
@@ -141,6 +150,9 @@ func hasPermission(r *request, args []any) any {
 		return count(db != nil && r.server.may(permission) && (db.Access == "" || reads && db.Access == estate.ReadAccess) &&
 			(permission != "VIEW DEFINITION" || !db.hidesTables()))
 	case "OBJECT":
+		if name, _ := tsql.ParseObjectName(textArg(args, 0)); r.db.Name == "msdb" && name.Object == "log_shipping_primary_databases" {
+			return count(r.db.Access == "" || reads && r.db.Access == estate.ReadAccess)
+		}
 		t := r.tableNamed(textArg(args, 0))
 		return count(t.visible() && (reads || t.alterable()) && (permission != "SELECT" || !t.Unreadable))
 	}

@@ -8,37 +8,44 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
-// Permission is something that a backup job's login needs.
-type Permission struct {
-	// Name is a permission, or a role if Role is set.
-	Name string `json:"name"`
-	Role bool   `json:"role,omitempty"`
-	// On is "server", "master", "each database", or an object in msdb.
-	On  string `json:"on"`
-	Why string `json:"why"`
-	// Optional is set if backups can succeed without it.
-	Optional bool `json:"optional,omitempty"`
-}
-
 // Permissions lists the least that the job needs. sysadmin includes the rest.
-func (t *Task) Permissions() []Permission {
-	needed := []Permission{
-		{Name: "db_backupoperator", Role: true, On: "each database", Why: "to take backups"},
-		{Name: "VIEW ANY DEFINITION", On: "server", Why: "to see sizes, differential bases and availability groups", Optional: !t.retains()},
+func (t *Task) Permissions(server mssql.Server, db tasks.Database) (needed []tasks.Permission) {
+	if t.leftOut(server, db).Reason != "" {
+		return nil
 	}
-	add := func(wanted bool, p Permission) {
+	add := func(wanted bool, p tasks.Permission) {
 		if wanted {
 			needed = append(needed, p)
 		}
 	}
-	add(t.Verify, Permission{Name: "CREATE DATABASE", On: "master", Why: "to verify backups"})
-	add(t.medium() != disk, Permission{Name: "ALTER ANY CREDENTIAL", On: "server", Why: "to back up to a URL"})
-	add(t.Type == chain.Log && !t.IncludeLogShipped, Permission{Name: "SELECT", On: "msdb.dbo.log_shipping_primary_databases", Why: "to leave log-shipped databases out"})
-	add(t.medium() == disk, Permission{Name: "sysadmin", Role: true, On: "server", Why: "to create folders and delete files", Optional: !t.retains() && t.Folder == ""})
+	logs := t.Type == chain.Log
+	add(!logs || t.refusesFull("") == "", tasks.Permission{Name: "BACKUP DATABASE", Database: db.Name, Why: "to take backups"})
+	add(logs, tasks.Permission{Name: "BACKUP LOG", Database: db.Name, Why: "to take log backups"})
+	add(true, tasks.Permission{Name: "VIEW ANY DEFINITION", Why: "to see sizes, differential bases and availability groups", Optional: !t.retains()})
+	add(db.Secondary && !server.SeesSessions, tasks.Permission{Name: "VIEW SERVER STATE", Why: "to back up on a secondary replica"})
+	add(t.Verify, tasks.Permission{Name: "CREATE DATABASE", Database: "master", Why: "to verify backups"})
+	add(t.medium() != disk, tasks.Permission{Name: "ALTER ANY CREDENTIAL", Why: "to back up to a URL"})
+	add(logs && !t.IncludeLogShipped, tasks.Permission{Name: "SELECT", Database: "msdb",
+		Table: mssql.Name("dbo", "log_shipping_primary_databases"), Why: "to leave log-shipped databases out"})
+	add(t.medium() == disk && (t.retains() || t.Folder != ""), tasks.Permission{Name: "sysadmin", Role: true,
+		Why: "to make folders and delete files, unless you set folder: '' and leave out keep and keep_chains"})
 	return needed
+}
+
+// Protects counts no differential backup, and no copy-only log backup, which leaves the log to grow.
+func (t *Task) Protects(server mssql.Server, db tasks.Database) tasks.Protection {
+	switch {
+	case t.leftOut(server, db).Reason != "":
+	case t.Type == chain.Full:
+		return tasks.FullBackup
+	case t.Type == chain.Log && !t.CopyOnly:
+		return tasks.LogBackup
+	}
+	return ""
 }
 
 // Place is a directory or URL that a job writes to.
@@ -48,6 +55,9 @@ type Place struct {
 	// down, or a login that is not a sysadmin.
 	Exists *bool `json:"exists"`
 }
+
+// IsURL reports whether it is not a directory.
+func (p Place) IsURL() bool { return mediumOf(p.Path) != disk }
 
 // Places lists where the job writes on a server. The error also tells of
 // options that the server's version or edition rules out.
@@ -89,8 +99,8 @@ type Foreign struct {
 	// Last and Device are of the newest.
 	Last   time.Time `json:"last"`
 	Device string    `json:"device"`
-	// InChain is set if restoring maintd's backups may need these: they are
-	// full or log backups, and not copy-only.
+	// InChain is set unless they are copy-only: restoring them may need
+	// maintd's backups, or the other way round.
 	InChain bool `json:"in_chain"`
 	// InPlace is set if they lie in one of the places given, where the other
 	// tool's clean-up may delete maintd's files.
@@ -106,7 +116,7 @@ func ForeignBackups(ctx context.Context, pool *mssql.Pool, database string, plac
 	var found []Foreign
 	for _, b := range listed {
 		device := b.Copies[0][0]
-		inChain := !b.CopyOnly && b.Type != chain.Diff
+		inChain := !b.CopyOnly
 		inPlace := slices.ContainsFunc(places, func(p Place) bool {
 			return strings.HasPrefix(strings.ToLower(device), strings.ToLower(trimSeparator(p.Path)+separator(p.Path)))
 		})
@@ -120,4 +130,14 @@ func ForeignBackups(ctx context.Context, pool *mssql.Pool, database string, plac
 		found[i] = Foreign{database, b.Type, found[i].Count + 1, b.Finished, device, found[i].InChain || inChain, found[i].InPlace || inPlace}
 	}
 	return found, err
+}
+
+// NeedsLogBackups reports whether a database's log grows until it is backed up.
+func NeedsLogBackups(db tasks.Database) bool {
+	return db.Recovery != "simple" && db.State == "online" && !db.System() && !db.ReadOnly && !db.Standby && !db.Snapshot
+}
+
+// LogShipped reports whether log shipping backs up a database's log.
+func LogShipped(ctx context.Context, pool *mssql.Pool, database string) (bool, error) {
+	return onPool(ctx, pool, func(s *mssql.Session) (bool, error) { return logShipped(ctx, s, database) })
 }

@@ -174,9 +174,8 @@ func TestWhatDoctorIsTold(t *testing.T) {
 		l.must(l.exec(`BACKUP LOG Shop TO DISK = N'E:\x.trn'; BACKUP DATABASE Shop TO DISK = N'E:\x.bak' WITH COPY_ONLY;
 BACKUP DATABASE Shop TO DISK = N'D:\Backup\x.bak' WITH DIFFERENTIAL`))
 		found, err := ForeignBackups(l.t.Context(), l.Base.Pool, "Shop", places)
-		if l.must(err); len(found) != 2 || !found[0].InChain || found[0].InPlace || found[1].InChain || !found[1].InPlace {
+		if l.must(err); len(found) != 2 || !found[0].InChain || found[0].InPlace || !found[1].InChain || !found[1].InPlace {
 			t.Errorf("%+v", found)
 		}
-		l.says(job(t, "verify: true, keep: 1d").Permissions(), "CREATE DATABASE", "sysadmin")
 	})
 }

@@ -50,7 +50,7 @@ func (t *Task) leftOut(ctx context.Context, in tasks.Input) (string, error) {
 		return "could not check: " + db.Closed(), nil
 	case db.Name == "tempdb" && !t.does(wholeDatabase):
 		return "could not check: tempdb can be checked only with checks: database", nil
-	case t.Updateability != "all" && (t.Updateability == "read-only") != (db.Unwritable() != ""):
+	case !t.takes(db):
 		return "the job checks only " + t.Updateability + " databases", nil
 	case !db.Replicated || t.Replicas == "all":
 		return "", nil

@@ -150,3 +150,14 @@ func (t *Task) Statement(_ tasks.Input, step tasks.Step, _ tasks.Grant) string {
 	planned, _ := tasks.Decode[intent](step.Intent)
 	return t.script.render(planned.Table.Name)
 }
+
+// Permissions lists what maintd's own queries need. What the script needs is not known.
+func (t *Task) Permissions(_ mssql.Server, db tasks.Database) []tasks.Permission {
+	switch {
+	case t.Writes && db.Unwritable() != "":
+		return nil
+	case t.script.perTable:
+		return catalog.ToRead(db)
+	}
+	return []tasks.Permission{{Name: "CONNECT", Database: db.Name, Why: "to run the script"}}
+}

@@ -101,3 +101,8 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error)
 	}
 	return settings.Pause(statistics.Run(ctx, x))
 }
+
+// Permissions lists what the login needs.
+func (t *Task) Permissions(_ mssql.Server, db tasks.Database) []tasks.Permission {
+	return catalog.ToMaintain(db)
+}

@@ -1,0 +1,218 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/tasks"
+)
+
+// need is a permission, and the jobs that have that use for it.
+type need struct {
+	tasks.Permission
+	jobs []string
+}
+
+// principal is who the login is on the server, or in a database.
+type principal struct {
+	name string
+	// missing is set while the database has no user for the login.
+	missing bool
+}
+
+func (e *exam) checkPermissions(ctx context.Context) error {
+	places, needs := e.needs()
+	var lacking []need
+	who := map[string]*principal{}
+	for _, database := range places {
+		p, lacks, err := e.lacks(ctx, database, needs[database])
+		if shutOut(err) {
+			p, lacks = principal{missing: true}, needs[database]
+		} else if err != nil && !outOfReach(err) {
+			return err
+		}
+		if p.missing {
+			p.name = who[""].name
+		}
+		who[database], lacking = &p, append(lacking, lacks...)
+	}
+
+	const fix = "have an administrator run this; for a database in an availability group, on the primary"
+	report := func(severity Severity, text, fix string, belongs func(need) bool) {
+		group := slices.DeleteFunc(slices.Clone(lacking), func(n need) bool { return !belongs(n) })
+		if lacking = slices.DeleteFunc(lacking, belongs); len(group) > 0 {
+			e.add(severity, fmt.Sprintf(text, mssql.Name(who[""].name)), fix, explain(group)...).SQL = e.grants(group, who)
+		}
+	}
+	report(Problem, "%s lacks permissions, so jobs would fail", fix, func(n need) bool { return !n.Optional && n.Name != "sysadmin" })
+	report(Problem, "%s is not a sysadmin, so jobs would fail", "change those options, or have an administrator run this, which allows everything",
+		func(n need) bool { return !n.Optional })
+	report(Warning, "%s lacks permissions that make runs safer", fix, func(need) bool { return true })
+	return nil
+}
+
+// needs lists what the jobs need by database, and those databases after "", the server.
+func (e *exam) needs() (places []string, needs map[string][]need) {
+	places, needs = []string{""}, map[string][]need{}
+	for _, db := range e.databases {
+		for _, d := range e.duties[db.Name] {
+			permissions := e.dispatcherNeeds(d.task, db)
+			if task, ok := d.task.(tasks.Privileged); ok && db.Closed() == "" && !db.Snapshot {
+				permissions = append(task.Permissions(e.facts, db), permissions...)
+			}
+			for _, p := range permissions {
+				here := needs[p.Database]
+				if here == nil && p.Database != "" {
+					places = append(places, p.Database)
+				}
+				i := slices.IndexFunc(here, func(n need) bool { return n.Name == p.Name && n.Why == p.Why && n.Optional == p.Optional })
+				if i < 0 {
+					i, here = len(here), append(here, need{Permission: p})
+				}
+				here[i].jobs, needs[p.Database] = appendNew(here[i].jobs, d.job), here
+			}
+		}
+	}
+	return places, needs
+}
+
+// dispatcherNeeds are the permissions for the guards and for ending sessions, whatever the task.
+func (e *exam) dispatcherNeeds(task tasks.Task, db tasks.Database) (needed []tasks.Permission) {
+	see := tasks.Permission{Name: "VIEW SERVER STATE", Why: "to see that a lost session has ended", Optional: true}
+	if task.Profile().Queue == tasks.Maintenance {
+		see.Why = "to run the guards, count the cores and see that a lost session has ended"
+	}
+	kill := tasks.Permission{Name: "ALTER ANY CONNECTION", Why: "to kill a statement that ignores a cancel", Optional: true}
+	if e.facts.Edition == mssql.AzureDatabase {
+		see.Name, kill.Name, see.Database, kill.Database = "VIEW DATABASE STATE", "KILL DATABASE CONNECTION", db.Name, db.Name
+	}
+	if !e.facts.SeesSessions || see.Database != "" { // from 2022 a lesser permission does too
+		needed = append(needed, see)
+	}
+	if db.Replicated && db.Group == "" {
+		needed = append(needed, tasks.Permission{Name: "VIEW ANY DEFINITION", Why: "to tell availability groups apart", Optional: true})
+	}
+	return append(needed, kill)
+}
+
+// lacks asks the server, in one query, which of a database's needs are not met.
+func (e *exam) lacks(ctx context.Context, database string, needs []need) (p principal, lacks []need, err error) {
+	s, err := e.pool.Catalog(ctx, database)
+	if err != nil {
+		return p, nil, err
+	}
+	defer s.Release()
+	query, fields, held := "SELECT USER_NAME()", []any{&p.name}, make([]bool, len(needs))
+	if database == "" {
+		query = "SELECT SUSER_SNAME()"
+	}
+	for i, n := range needs {
+		query, fields = query+",\n CASE WHEN "+condition(n.Permission)+" THEN 1 ELSE 0 END", append(fields, &held[i])
+	}
+	if err := s.Row(ctx, query, fields...); err != nil {
+		return p, nil, err
+	}
+	p.missing = database != "" && p.name == "guest"
+	for i, n := range needs {
+		if !held[i] {
+			lacks = append(lacks, n)
+		}
+	}
+	return p, lacks, nil
+}
+
+// condition is true, in the permission's database, if the login holds it.
+func condition(p tasks.Permission) string {
+	name := mssql.Literal(p.Name)
+	onDatabase := func(permission string) string {
+		return "HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), N'DATABASE', " + mssql.Literal(permission) + ") = 1"
+	}
+	switch {
+	case p.Database == "" && p.Role:
+		return "IS_SRVROLEMEMBER(" + name + ") = 1"
+	case p.Database == "":
+		return "HAS_PERMS_BY_NAME(NULL, NULL, " + name + ") = 1"
+	case p.Table != "":
+		return "HAS_PERMS_BY_NAME(" + mssql.Literal(p.Table) + ", N'OBJECT', " + name + ") = 1"
+	case !p.Role:
+		return onDatabase(p.Name)
+	}
+	member := "USER_NAME() = N'dbo' OR IS_MEMBER(N'db_owner') = 1 OR IS_MEMBER(" + name + ") = 1"
+	if len(p.Or) == 0 {
+		return member
+	}
+	var others []string
+	for _, permission := range p.Or {
+		others = append(others, onDatabase(permission))
+	}
+	return member + " OR (" + strings.Join(others, " AND ") + ")"
+}
+
+// explain has a line for each permission and use, however many databases lack it.
+func explain(needs []need) (details []string) {
+	type use struct{ name, why string }
+	var uses []use
+	jobs, databases := map[use][]string{}, map[use][]string{}
+	for _, n := range needs {
+		u := use{n.Name, n.Why}
+		if jobs[u] == nil {
+			uses = append(uses, u)
+		}
+		for _, job := range n.jobs {
+			jobs[u] = appendNew(jobs[u], job)
+		}
+		if n.Database != "" {
+			databases[u] = append(databases[u], mssql.Name(n.Database))
+		}
+	}
+	for _, u := range uses {
+		where := ""
+		if databases[u] != nil {
+			where = " in " + some(databases[u])
+		}
+		details = append(details, fmt.Sprintf("%s%s, for %s: %s", u.name, where, some(jobs[u]), u.why))
+	}
+	return details
+}
+
+// grants writes the statements for needs that come by database, and notes in who the users that they create.
+func (e *exam) grants(needs []need, who map[string]*principal) (script []string) {
+	var here []string
+	for i, n := range needs {
+		p := who[n.Database]
+		if i == 0 || needs[i-1].Database != n.Database {
+			script, here = append(script, here...), []string{e.enter(n.Database)}
+		}
+		if p.missing {
+			here, p.missing = append(here, fmt.Sprintf("CREATE USER %s FOR LOGIN %[1]s;", mssql.Name(p.name))), false
+		}
+		here = appendNew(here, grant(n.Permission, mssql.Name(p.name)))
+	}
+	return append(script, here...)
+}
+
+func (e *exam) enter(database string) string {
+	switch {
+	case database == "":
+		return "USE [master];"
+	case e.facts.Edition == mssql.AzureDatabase:
+		return "-- connected to " + value.Plain(mssql.Name(database)) + ":"
+	}
+	return "USE " + mssql.Name(database) + ";"
+}
+
+func grant(p tasks.Permission, to string) string {
+	switch {
+	case p.Role && p.Database == "":
+		return fmt.Sprintf("ALTER SERVER ROLE %s ADD MEMBER %s;", mssql.Name(p.Name), to)
+	case p.Role:
+		return fmt.Sprintf("ALTER ROLE %s ADD MEMBER %s;", mssql.Name(p.Name), to)
+	case p.Table != "":
+		return fmt.Sprintf("GRANT %s ON %s TO %s;", p.Name, p.Table, to)
+	}
+	return fmt.Sprintf("GRANT %s TO %s;", p.Name, to)
+}

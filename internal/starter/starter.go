@@ -1,0 +1,137 @@
+// Package starter writes a first config for a server.
+package starter
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"regexp"
+	"strings"
+	"text/template"
+
+	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/tasks/backup"
+)
+
+//go:embed maintd.yaml.tmpl
+var layoutText string
+
+var layout = template.Must(template.New("").Funcs(template.FuncMap{
+	"plain": value.Plain,
+	"quote": func(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" },
+}).Parse(layoutText))
+
+// Proposal is a config, and what its reader must know.
+type Proposal struct {
+	Text string
+	// PasswordEnv is empty for a login without a password.
+	PasswordEnv string
+	Notes       []string
+}
+
+// survey is what the config depends on.
+type survey struct {
+	mssql.Server
+	Key, DSN, PasswordEnv  string
+	Express, Azure, Groups bool
+	Sysadmin, NeedsLogs    bool
+	// Directory is the server's default for backups, if it could be read.
+	Directory string
+	// Caution says why the backup jobs are disabled, or is empty.
+	Caution string
+}
+
+// Propose looks at the server, and changes nothing. The DSN's password is left out.
+func Propose(ctx context.Context, pool *mssql.Pool, target config.Server) (Proposal, error) {
+	dsn, err := target.Connect()
+	if err != nil {
+		return Proposal{}, err
+	}
+	server, err := pool.Server(ctx)
+	if err != nil {
+		return Proposal{}, err
+	}
+	s := survey{Server: server, Key: keyOf(server.Name), DSN: dsn.String(), Express: server.Edition == mssql.Express,
+		Azure: server.Edition == mssql.AzureDatabase || server.Edition == mssql.AzureInstance}
+	if dsn.HasPassword() {
+		s.PasswordEnv = config.PasswordVariable
+	}
+	if !s.Azure {
+		if err := s.readBackups(ctx, pool); err != nil {
+			return Proposal{}, err
+		}
+	}
+	var text strings.Builder
+	err = layout.Execute(&text, s)
+	return Proposal{text.String(), s.PasswordEnv, s.notes()}, err
+}
+
+var notInKey = regexp.MustCompile(`[^a-z0-9]+`)
+
+// keyOf makes a name that needs no quotes in YAML or a shell. Configs that
+// share a state directory tell their servers apart by it.
+func keyOf(server string) string {
+	key := strings.Trim(notInKey.ReplaceAllString(strings.ToLower(server), "-"), "-")
+	if key < "a" || key == "all" || key == "null" {
+		return strings.TrimSuffix("sql-"+key, "-")
+	}
+	return key
+}
+
+func (s *survey) readBackups(ctx context.Context, pool *mssql.Pool) error {
+	databases, err := tasks.ReadDatabases(ctx, pool)
+	if err != nil {
+		return err
+	}
+	for _, db := range databases {
+		s.Groups = s.Groups || db.Replicated
+		s.NeedsLogs = s.NeedsLogs || backup.NeedsLogBackups(db)
+	}
+	if s.Sysadmin, err = pool.Sysadmin(ctx); err != nil {
+		return err
+	}
+	// Where this fails, doctor asks for a directory.
+	if places, err := backup.Definition.New().(*backup.Task).Places(ctx, pool); err == nil {
+		s.Directory = places[0].Path
+	}
+	s.Caution = s.otherTool(ctx, pool, databases)
+	return ctx.Err()
+}
+
+// otherTool says why another tool may be taking the backups, or is empty.
+func (s *survey) otherTool(ctx context.Context, pool *mssql.Pool, databases []tasks.Database) string {
+	for _, db := range databases {
+		foreign, err := backup.ForeignBackups(ctx, pool, db.Name, nil)
+		if err != nil {
+			return "msdb cannot be read, so another tool may be taking backups"
+		}
+		if len(foreign) > 0 {
+			return fmt.Sprintf("another tool took a %s backup of %s on %s", foreign[0].Type, mssql.Name(db.Name), foreign[0].Last.Format("2006-01-02"))
+		}
+	}
+	if s.Groups {
+		return "another tool may be taking backups on another replica, whose msdb was not read"
+	}
+	return ""
+}
+
+func (s *survey) notes() (notes []string) {
+	switch {
+	case s.Azure:
+		return []string{"There are no backup jobs: Azure takes this server's backups."}
+	case s.Caution != "":
+		notes = append(notes, "The backup jobs are disabled: "+s.Caution+". The file says when to enable them.")
+	default:
+		notes = append(notes, "Choose the backup directory there, and take the first full backups with `maintd run full` before you start the daemon.")
+	}
+	if !s.Sysadmin {
+		notes = append(notes, "Old backups will not be deleted: that takes a sysadmin's login.")
+	}
+	if s.Groups {
+		notes = append(notes, "Add the other replicas of the availability groups, or maintenance stops at a failover.")
+	}
+	return notes
+}

@@ -1,0 +1,28 @@
+package checkdb
+
+import (
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/tasks"
+)
+
+// Permissions lists what the login needs.
+func (t *Task) Permissions(_ mssql.Server, db tasks.Database) []tasks.Permission {
+	if !t.takes(db) {
+		return nil
+	}
+	return []tasks.Permission{{Name: "db_owner", Role: true, Database: db.Name, Why: "to run DBCC checks"}}
+}
+
+// Protects does not count a job that leaves the tables' pages, or some tables, unread.
+func (t *Task) Protects(_ mssql.Server, db tasks.Database) tasks.Protection {
+	everyTable := (t.does(oneTable) || t.does(oneFilegroup)) && len(t.tables.Wanted())+len(t.filegroups.Wanted()) == 0
+	if t.takes(db) && (t.does(wholeDatabase) || everyTable) {
+		return tasks.IntegrityCheck
+	}
+	return ""
+}
+
+// takes applies the option updateability.
+func (t *Task) takes(db tasks.Database) bool {
+	return t.Updateability == "all" || (t.Updateability == "read-only") == (db.Unwritable() != "")
+}

@@ -1,0 +1,42 @@
+package tasks
+
+import "github.com/maintd/maintd/internal/mssql"
+
+// Privileged is a task that tells `maintd doctor` what its login needs.
+type Privileged interface {
+	// Permissions lists the least that the task needs for one database.
+	Permissions(server mssql.Server, db Database) []Permission
+}
+
+// Permission is something that a login needs.
+type Permission struct {
+	// Name is a permission, or a role if Role is set.
+	Name string
+	Role bool
+	// Database is where it is held; empty for the server.
+	Database string
+	// Table is a quoted name, for a permission on one table.
+	Table string
+	// Or lists permissions on the database that together do as well.
+	Or []string
+	// Why starts with "to".
+	Why string
+	// Optional is set if the work can succeed without it.
+	Optional bool
+}
+
+// Protector is a task that backs databases up or checks them, so that `maintd
+// doctor` can name those that no job protects.
+type Protector interface {
+	// Protects returns what the task does for a database, or "" for nothing.
+	Protects(server mssql.Server, db Database) Protection
+}
+
+// Protection is something that every database should get.
+type Protection string
+
+const (
+	FullBackup     Protection = "full backup"
+	LogBackup      Protection = "log backup"
+	IntegrityCheck Protection = "integrity check"
+)

@@ -1,0 +1,51 @@
+package reindex
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/tasks/internal/catalog"
+)
+
+// Permissions lists what the login needs.
+func (t *Task) Permissions(_ mssql.Server, db tasks.Database) []tasks.Permission {
+	return catalog.ToMaintain(db)
+}
+
+// Paused is a resumable index operation that waits to be resumed.
+type Paused struct {
+	// Index and Table are quoted.
+	Index, Table string
+	Percent      float64
+	// Job is empty for someone else's.
+	Job string
+}
+
+const tableNameQuery = `SELECT s.name, o.name FROM sys.objects AS o JOIN sys.schemas AS s ON s.schema_id = o.schema_id WHERE o.object_id = %d`
+
+// ListPaused lists those of the input's database.
+func ListPaused(ctx context.Context, in tasks.Input) (paused []Paused, err error) {
+	s, err := in.Pool.Catalog(ctx, in.Database.Name)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Release()
+	operations, err := readOperations(ctx, s, in, 0)
+	for _, op := range operations {
+		if !op.paused {
+			continue
+		}
+		var schema, table string
+		if err := s.Row(ctx, fmt.Sprintf(tableNameQuery, op.table), &schema, &table); err != nil {
+			return nil, err
+		}
+		p := Paused{Index: mssql.Name(op.name), Table: mssql.Name(in.Database.Name, schema, table), Percent: op.percent}
+		if op.ours != nil {
+			p.Job = op.ours.Job
+		}
+		paused = append(paused, p)
+	}
+	return paused, err
+}
