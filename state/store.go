@@ -106,7 +106,11 @@ func openDatabase(dir, settings string) (*sql.DB, error) {
 	// The leading slash is for Windows, whose paths start with a drive letter.
 	path := "/" + strings.TrimPrefix(filepath.ToSlash(filepath.Join(dir, databaseFile)), "/")
 	address := url.URL{Scheme: "file", Path: path, RawQuery: settings}
-	return sql.Open("sqlite", address.String())
+	db, err := sql.Open("sqlite", address.String())
+	if err == nil {
+		db.SetMaxOpenConns(8) // each has a cache and a schema of its own, and a fleet's runs read at once
+	}
+	return db, err
 }
 
 // Dir returns the absolute path of the state directory.
