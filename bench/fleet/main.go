@@ -30,7 +30,7 @@ func main() {
 
 const (
 	// timeLimit ends the runs on the dead servers.
-	timeLimit = 20 * time.Second
+	timeLimit = time.Minute
 	// settling is left to the daemon to start, and to end its runs.
 	settling = 3 * time.Second
 )

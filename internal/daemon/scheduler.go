@@ -76,15 +76,16 @@ func (s *scheduler) configure(jobs []config.Job) error {
 }
 
 // loop starts jobs until ctx ends or it is interrupted.
-func (s *scheduler) loop(ctx context.Context, interrupt <-chan struct{}) error {
+func (s *scheduler) loop(ctx context.Context, interrupt <-chan struct{}) (err error) {
 	timer := time.NewTimer(longestSleep)
 	defer timer.Stop()
 	var last time.Time
-	for ctx.Err() == nil {
+	for wake := s.host.Now(); ctx.Err() == nil; {
 		now := s.host.Now()
-		wake, err := s.pass(ctx, now, now.Before(last))
-		if err != nil {
-			return err
+		if setBack := now.Before(last); setBack || reached(wake, now) {
+			if wake, err = s.pass(ctx, now, setBack); err != nil {
+				return err
+			}
 		}
 		last = now
 		timer.Reset(earlier(wake, now.Add(longestSleep)).Sub(s.host.Now()))
@@ -92,6 +93,7 @@ func (s *scheduler) loop(ctx context.Context, interrupt <-chan struct{}) error {
 		case <-timer.C:
 		case run := <-s.ended:
 			s.collect(run)
+			wake = now
 		case <-interrupt:
 			// What has just come due still belongs to the old schedules.
 			_, err := s.pass(ctx, s.host.Now(), false)
