@@ -15,8 +15,12 @@ func Name(parts ...string) string {
 
 // Literal quotes text as a Unicode string.
 func Literal(text string) string {
-	return quote("N'", text, "'")
+	return quote("N'", keepContinuations.Replace(text), "'")
 }
+
+// In a string the server drops a backslash together with the line break after
+// it, so each such pair is given another to lose.
+var keepContinuations = strings.NewReplacer("\\\n", "\\\\\n\n", "\\\r\n", "\\\\\r\n\r\n")
 
 func quote(open, text, end string) string {
 	return open + strings.ReplaceAll(text, end, end+end) + end

@@ -155,6 +155,9 @@ func lexString(text string) (Token, int, error) {
 	return token, size, err
 }
 
+// A backslash at the end of a line joins a string to the next line.
+var continuations = strings.NewReplacer("\\\n", "", "\\\r\n", "")
+
 func lexQuoted(text string, kind Kind, closer byte) (Token, int, error) {
 	for at := 1; at < len(text); at++ {
 		if text[at] != closer {
@@ -165,7 +168,11 @@ func lexQuoted(text string, kind Kind, closer byte) (Token, int, error) {
 			continue
 		}
 		single := string(closer)
-		return Token{Kind: kind, Text: strings.ReplaceAll(text[1:at], single+single, single)}, at + 1, nil
+		inner := strings.ReplaceAll(text[1:at], single+single, single)
+		if kind == String {
+			inner = continuations.Replace(inner)
+		}
+		return Token{Kind: kind, Text: inner}, at + 1, nil
 	}
 	return Token{}, 0, Errorf(105, 15, "Unclosed quotation mark after the character string '%.100s'.", text[1:])
 }
