@@ -36,20 +36,21 @@ var classes = map[Class][]int32{
 	Vanished:    {208, 911, 1088, 2501, 2520, 2573, 2586, 2588, 2591, 2706, 2727, 2767, 4902, 7730, 9109},
 	Unavailable: {924, 927, 942, 954, 976, 978, 3906},
 	Busy:        {688, 689, 1222, 1912, 2550, 2551, 35380},
-	Transient: {596, 701, 802, 845, 1204, 1205, 1215, 1216, 1219, 3023, 3643, 8645, 9110, 9115, 9129,
-		10660, 10928, 10929, 40501, 49918, 49919, 49920},
-	Away:      {615, 913, 921, 922, 952, 983, 4060, 4221, 6005, 18401, 40197, 40613},
+	Transient: {596, 601, 701, 802, 845, 1204, 1205, 1215, 1216, 1219, 3023, 3643, 8628, 8642, 8645, 8651,
+		9110, 9115, 9129, 10660, 10928, 10929, 40501, 49918, 49919, 49920},
+	Away:      {615, 913, 921, 922, 952, 983, 4060, 4221, 6005, 17142, 17187, 18401, 40197, 40613},
 	Exhausted: {1101, 1105, 3201, 3202, 3203, 3271, 9002},
 	Corrupt:   {823, 824, 926, 2570, 3043, 9100, 9122},
 }
 
-const (
-	errTerminating   = 3013 // follows every backup failure, and names no cause
-	errCouldNotCheck = 8921
-)
+// Terminating is the number that follows every failure of a backup, and names no cause.
+const Terminating = 3013
+
+// notDamage are DBCC's numbers for a check that could not run, or a wrong argument.
+var notDamage = []int32{8920, 8921, 8932, 8985, 8987, 8991}
 
 func classOf(number int32) Class {
-	if number >= 8901 && number <= 8998 && number != errCouldNotCheck {
+	if number >= 8901 && number <= 8998 && !slices.Contains(notDamage, number) {
 		return Corrupt
 	}
 	for class, numbers := range classes {
@@ -60,7 +61,7 @@ func classOf(number int32) Class {
 	return Permanent
 }
 
-// Error holds every error that the server raised for one batch, in order.
+// Error holds every error that the server raised for one statement, in order.
 type Error struct {
 	All []Message
 }
@@ -69,12 +70,14 @@ type Error struct {
 type Message struct {
 	Number int32
 	Text   string
+	// fatal is set from severity 20, at which the server closes the connection.
+	fatal bool
 }
 
 func (e *Error) Error() string {
 	var lines []string
 	for _, m := range e.All {
-		if m.Number != errTerminating || len(e.All) == 1 {
+		if m.Number != Terminating || len(e.All) == 1 {
 			lines = append(lines, fmt.Sprintf("%s (error %d)", m.Text, m.Number))
 		}
 	}
@@ -152,7 +155,7 @@ func serverError(err error) *Error {
 	}
 	e := &Error{}
 	for _, each := range last.All {
-		e.All = append(e.All, Message{each.Number, each.Message})
+		e.All = append(e.All, Message{each.Number, each.Message, each.Class >= 20})
 	}
 	return e
 }

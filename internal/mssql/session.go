@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -32,7 +34,9 @@ type Session struct {
 }
 
 // Exec runs one batch and returns the text of its messages and errors, also
-// when it fails. A cancelled statement returns the context's cause.
+// when it fails. The error has the numbers of the first statement that failed,
+// which may be one that the server ran on its own. A cancelled statement
+// returns the context's cause.
 func (s *Session) Exec(ctx context.Context, batch string) ([]string, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
@@ -81,9 +85,17 @@ func (s *Session) Row(ctx context.Context, query string, fields ...any) error {
 }
 
 // Call runs a procedure, given with its quoted arguments, and returns its return code.
-func (s *Session) Call(ctx context.Context, procedure string) (code int, err error) {
-	err = s.Row(ctx, "DECLARE @result int; EXEC @result = "+procedure+"; SELECT @result", &code)
-	return code, err
+func (s *Session) Call(ctx context.Context, procedure string) (int, error) {
+	// Not a SELECT: the driver stops reading a query at its first error, and
+	// hangs in the next request if more than a few tokens were left.
+	messages, err := s.Exec(ctx, "DECLARE @result int; EXEC @result = "+procedure+"; PRINT @result")
+	if err != nil {
+		return 0, err
+	}
+	if len(messages) == 0 {
+		return 0, errors.New("the server sent no return code")
+	}
+	return strconv.Atoi(messages[len(messages)-1])
 }
 
 // SetLockTimeout holds until the session is released. Negative waits for ever.
@@ -101,6 +113,8 @@ func LockTimeoutSQL(timeout time.Duration) string {
 // server may then still be at work: Pool.End settles that.
 func (s *Session) Lost() bool { return s.lost }
 
+const errShutdown = 6005
+
 // explain turns a driver error into this package's, and notes a broken connection.
 func (s *Session) explain(ctx context.Context, err error) error {
 	if err == nil {
@@ -114,8 +128,8 @@ func (s *Session) explain(ctx context.Context, err error) error {
 	_, fatal := errors.AsType[driver.ServerError](err)
 	refusal := serverError(err)
 	switch {
-	case refusal != nil && !fatal:
-		s.lost = s.lost || Has(refusal, 596, 6005) // the server closes the connection after these
+	case refusal != nil && !fatal && !slices.ContainsFunc(refusal.All, func(m Message) bool { return m.fatal }):
+		s.lost = s.lost || Has(refusal, errShutdown)
 		return refusal
 	case refusal != nil:
 		s.lost = true

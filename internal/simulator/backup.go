@@ -120,9 +120,8 @@ func (b *backup) run(r *request) error {
 	if err != nil {
 		return err
 	}
-	// Error 3009 says that the backup is whole, and that msdb does not know of it.
 	fault := r.applyFault(nil)
-	if all := tsql.All(fault); fault != nil && (len(all) == 0 || all[0].Number != 3009) {
+	if all := tsql.All(fault); fault != nil && (len(all) == 0 || all[0].Number != errNotRecorded) {
 		return fault
 	}
 	if err := set.write(r, files); err != nil {

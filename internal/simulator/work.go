@@ -93,11 +93,18 @@ func (r *request) applyFault(t *table) error {
 		r.unlocked(func() { <-until.Done() })
 		r.rollBack(fault.RollbackSeconds)
 		return context.Cause(until)
+	case fault.InMsdb:
+		// The statement that writes the history ends before the backup does.
+		r.conn.Done(r.report(tsql.All(injected(fault.Error, Other))), -1)
+		return injected(errNotRecorded, Other)
 	case fault.Error != 0:
 		return injected(fault.Error, r.statement.kind)
 	}
 	return nil
 }
+
+// errNotRecorded says that a backup is whole, and that msdb does not know of it.
+const errNotRecorded = 3009
 
 var knownErrors = []*tsql.Error{
 	errLockTimeout,
@@ -116,7 +123,7 @@ func injected(number int, kind string) error {
 	if i := slices.IndexFunc(knownErrors, func(e *tsql.Error) bool { return e.Number == number }); i >= 0 {
 		err = knownErrors[i]
 	}
-	if kind == Backup || kind == Verify {
+	if kind == Backup && number != errNotRecorded || kind == Verify {
 		return errors.Join(err, tsql.Errorf(3013, 16, "%s is terminating abnormally.", strings.ToUpper(kind)))
 	}
 	return err

@@ -329,6 +329,21 @@ func TestFinishedLogThatMsdbLacksIsNeverRemoved(t *testing.T) {
 	}
 }
 
+// The driver hands over msdb's error alone, without the 3009 that follows it.
+func TestLogBackupSurvivesAnErrorInMsdb(t *testing.T) {
+	for _, denied := range [][]string{nil, {"VIEW ANY DEFINITION"}} {
+		inLab(t, shop(), func(l *lab) {
+			l.run("full", "")
+			l.run("log", "type: log")
+			l.server.Commit("Shop")
+			l.server.Change(func(s *estate.Server) { s.Denied = denied })
+			l.server.AddFault(estate.Fault{Match: "BACKUP LOG", Error: 9002, InMsdb: true, Times: 1})
+			l.says(l.try("log").Warnings, "msdb has no record")
+			l.expectFiles(".trn", 2)
+		})
+	}
+}
+
 func TestLogBackupLeavesARunningFullAlone(t *testing.T) {
 	inLab(t, shop(), func(l *lab) {
 		l.run("full", "")

@@ -86,7 +86,9 @@ func (r *runner) backUp(ctx context.Context, step intent) error {
 	case r.files.broken(ctx):
 		return err // the statement may still be running: Settle looks once it is not
 	}
-	a.Outcome = failed
+	if mssql.Has(err, mssql.Terminating) { // any other error may be msdb's, after a backup that is whole
+		a.Outcome = failed
+	}
 	if _, leftover := r.settle(ctx, a); leftover != nil {
 		r.warn(leftover.Error())
 	}
@@ -101,7 +103,7 @@ func (r *runner) prepare(ctx context.Context, o *Task, step intent, st state) (a
 	a = attempt{Step: step.ID, Marker: st.marker(step.Type)}
 	a.record = record{Tag: newTag(), Job: x.Job, Group: x.Database.Group, Recorded: x.Now, Checksum: o.Checksum, Unverified: o.Verify}
 	a.Type, a.CopyOnly, a.Access = step.Type, o.CopyOnly, o.access()
-	a.SeesMarker = st.fork.ID != "" && st.seesFiles
+	a.SeesMarker = st.fork.ID != "" && st.seesFiles && !x.Database.Secondary // whose marker may trail the primary's
 	if a.Copies, err = (naming{o, x.Input, step.Site, st.now, a.Tag, o.stripes(step.Size)}).paths(); err != nil {
 		return a, nil, err
 	}

@@ -26,7 +26,7 @@ type attempt struct {
 	SeesMarker bool      `json:"sees_marker,omitempty"`
 }
 
-// outcome is what the server answered. It is empty if no answer came.
+// outcome is what the server answered. It is empty if no clear answer came.
 type outcome string
 
 const (
@@ -138,7 +138,7 @@ func (r *runner) adopt(ctx context.Context, a attempt, b backup) (*record, error
 // list. Absence alone is no proof, as msdb can fail to record one, or be pruned;
 // and a log backup that did finish holds the only copy of its part of the log.
 func (r *runner) provedUseless(ctx context.Context, a attempt, since []backup) (bool, error) {
-	if a.Outcome == failed || a.CopyOnly || a.Type == chain.Diff {
+	if a.Outcome == failed && !a.SeesMarker || a.CopyOnly || a.Type == chain.Diff {
 		return true, nil
 	}
 	if none, err := r.files.all(ctx, a.paths(), absent); none || err != nil || !a.SeesMarker {

@@ -54,6 +54,8 @@ type Server struct {
 	Denied []string `json:"denied,omitzero"`
 	Groups []Group  `json:"availability_groups,omitzero"`
 
+	// DefaultDatabase is the login's. Default: master.
+	DefaultDatabase string `json:"default_database,omitzero"`
 	// LanguageID is the login's default language. Messages are in English (0) all the same.
 	LanguageID int        `json:"language_id,omitzero"`
 	AgentJobs  []AgentJob `json:"agent_jobs,omitzero"`
@@ -149,6 +151,8 @@ type Fault struct {
 	Hang           bool   `json:"hang,omitzero"`   // until cancelled
 	Deaf           bool   `json:"deaf,omitzero"`   // until killed
 	Vanish         bool   `json:"vanish,omitzero"` // the table is dropped just before
+	// InMsdb makes Error strike as a finished backup is recorded, so that 3009 follows it.
+	InMsdb bool `json:"in_msdb,omitzero"`
 	// RollbackSeconds is how long the statement takes to stop once it is
 	// cancelled or killed.
 	RollbackSeconds float64 `json:"rollback_seconds,omitzero"`
