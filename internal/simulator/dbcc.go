@@ -103,7 +103,9 @@ func (k *integrityCheck) parseArguments(c *tsql.Cursor) {
 
 func (k *integrityCheck) run(r *request) error {
 	db, tables, err := k.enter(r)
-	if err != nil {
+	if all := tsql.All(err); len(all) == 1 && all[0].Severity <= 10 && k.with["NO_INFOMSGS"] {
+		return nil // a fault that is mere information
+	} else if err != nil {
 		return err
 	}
 	locking := k.with["TABLOCK"] || db.Name == "tempdb"

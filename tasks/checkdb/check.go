@@ -84,7 +84,9 @@ func (c check) statement(db string, cores int) string {
 		subject = c.Object.Name
 	}
 	d, command := c.effective(), commands[c.Scope]
-	options := join(", ", "NO_INFOMSGS", when(c.Scope != systemCatalog, "ALL_ERRORMSGS"), when(d.PhysicalOnly, "PHYSICAL_ONLY"),
+	// A check that locks tables can pass over one, and says so only as information.
+	quiet := !d.TabLock || !command.reads
+	options := join(", ", when(quiet, "NO_INFOMSGS"), when(c.Scope != systemCatalog, "ALL_ERRORMSGS"), when(d.PhysicalOnly, "PHYSICAL_ONLY"),
 		when(d.DataPurity, "DATA_PURITY"), when(d.Extended, "EXTENDED_LOGICAL_CHECKS"), when(d.TabLock, "TABLOCK"),
 		when(command.reads, fmt.Sprint("MAXDOP = ", cores)))
 	return fmt.Sprintf("DBCC %s (%s) WITH %s;", command.name, join(", ", subject, when(d.NoIndex, "NOINDEX")), options)

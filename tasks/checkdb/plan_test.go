@@ -62,7 +62,7 @@ func TestEachCommandGetsTheOptionsThatItTakes(t *testing.T) {
 		"{data_purity: true, extended_checks: true, no_index: true}": {
 			"DBCC CHECKDB ([a]]b], NOINDEX) " + quiet + ", DATA_PURITY, EXTENDED_LOGICAL_CHECKS, MAXDOP = 2;"},
 		"{checks: Split, physical_only: true, no_index: true, tablock: true}": {
-			"DBCC CHECKTABLE (N'[s].[O''N]', NOINDEX) " + quiet + ", PHYSICAL_ONLY, TABLOCK, MAXDOP = 2;",
+			"DBCC CHECKTABLE (N'[s].[O''N]', NOINDEX) WITH ALL_ERRORMSGS, PHYSICAL_ONLY, TABLOCK, MAXDOP = 2;",
 			"DBCC CHECKCATALOG ([a]]b]) WITH NO_INFOMSGS;",
 			"DBCC CHECKALLOC ([a]]b]) " + quiet + ", TABLOCK;"},
 		"{checks: 'tables,filegroups', data_purity: true, filegroups: -primary}": {

@@ -31,6 +31,7 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error)
 	}
 	statement := c.statement(x.Database.Name, x.Grant.Cores)
 	messages, err := x.Exec(ctx, statement)
+	messages = slices.DeleteFunc(messages, routine.MatchString)
 	result := tasks.Result{Output: strings.Join(messages, "\n")}
 	if evidence := damage(messages, err); evidence != "" {
 		// Recorded at once: backups must be kept even if this run is aborted now.
@@ -64,6 +65,8 @@ func speakEnglish(ctx context.Context, s *mssql.Session) (changed bool, err erro
 const deadlocked = "A deadlock occurred while trying to lock this object"
 
 var (
+	// Without NO_INFOMSGS, these come for every table.
+	routine = regexp.MustCompile(`^DBCC results for |^There are \d+ rows in |^DBCC execution completed`)
 	// DBCC's last line counts what it found, whatever the errors' numbers.
 	verdict = regexp.MustCompile(`^CHECK[A-Z]+ found (?:[1-9]\d* allocation errors and \d+|0 allocation errors and [1-9]\d*) consistency errors`)
 	// Errors that precede a cancel or a broken connection arrive without their

@@ -173,7 +173,7 @@ func TestCouldNotCheck(t *testing.T) {
 	}{
 		"no snapshot":      {"", fault(1823), mssql.Permanent, "1823"},
 		"tempdb full":      {"", fault(8921), mssql.Permanent, "8921"},
-		"silent deadlock":  {"", fault(5231), mssql.Busy, "deadlock"},
+		"silent deadlock":  {"tablock: true", fault(5231), mssql.Busy, "deadlock"},
 		"not gone at all":  {"checks: tables", fault(2501), mssql.Permanent, "2501"},
 		"not an owner":     {"", access(estate.ReadAccess), mssql.Permanent, "db_owner"},
 		"tables hidden":    {"checks: tables", access(estate.ConnectAccess), mssql.Permanent, "VIEW DEFINITION"},
