@@ -118,12 +118,17 @@ func (d *Dispatcher) sweep(ctx context.Context, job config.Job, run history.Run,
 			}
 		}
 	}
+	var blind error
 	for _, database := range databases {
-		if err := p.pool.EndAll(ctx, database, run.Token, report); err != nil && !mssql.Has(err, mssql.CannotOpenDatabase) {
+		switch err := p.pool.EndAll(ctx, database, run.Token, report); {
+		case err == nil, mssql.Has(err, mssql.CannotOpenDatabase):
+		case !errors.Is(err, mssql.ErrBlind):
 			return err
+		case database != "" || p.facts.Edition != mssql.AzureDatabase: // whose master shows no sessions, and runs no steps
+			blind = err
 		}
 	}
-	return nil
+	return blind
 }
 
 // Orphans lists the ended runs that an abort still concerns: those that may have

@@ -60,12 +60,27 @@ func (r *Run) holdLock() error {
 // watchReaders updates the running steps' progress, and cancels those that block users.
 func (r *Run) watchReaders() {
 	r.d.mu.Lock()
-	idle := len(r.active) == 0
-	r.d.mu.Unlock()
-	if idle {
-		return
+	scopes := map[string]bool{}
+	for rd := range r.active {
+		scopes[r.scope(rd)] = true
 	}
-	s, err := r.pool.Catalog(r.ctx, r.watchedDatabase())
+	r.d.mu.Unlock()
+	for scope := range scopes {
+		r.watchScope(scope)
+	}
+}
+
+// scope is the database from which a reader's session is seen. Azure SQL
+// Database shows one database's sessions at a time, and numbers each one's by itself.
+func (r *Run) scope(rd *reader) string {
+	if r.facts.Edition == mssql.AzureDatabase {
+		return rd.Database
+	}
+	return ""
+}
+
+func (r *Run) watchScope(scope string) {
+	s, err := r.pool.Catalog(r.ctx, scope)
 	if err != nil {
 		return
 	}
@@ -79,7 +94,7 @@ func (r *Run) watchReaders() {
 	defer r.d.mu.Unlock()
 	now, limit := time.Now(), r.job.Guards.Blocking
 	for rd := range r.active {
-		if rd.Session == 0 {
+		if rd.Session == 0 || r.scope(rd) != scope {
 			continue
 		}
 		rd.Percent, rd.BlockedBy = activity.Percent(rd.Session), activity.Blocker(rd.Session)
@@ -93,19 +108,6 @@ func (r *Run) watchReaders() {
 			rd.cancel(blockingError(fmt.Sprintf("it blocked session %d for %s", victim, value.Rough(waited))))
 		}
 	}
-}
-
-// watchedDatabase is where sessions are looked at. Azure SQL Database shows
-// one database's at a time, so there the running steps take turns.
-func (r *Run) watchedDatabase() string {
-	r.d.mu.Lock()
-	defer r.d.mu.Unlock()
-	for rd := range r.active {
-		if r.facts.Edition == mssql.AzureDatabase {
-			return rd.Database
-		}
-	}
-	return ""
 }
 
 // watchPressure looks again at the databases that are held or being worked on.

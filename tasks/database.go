@@ -70,13 +70,17 @@ const (
  CASE WHEN d.source_database_id IS NULL THEN 0 ELSE 1 END, CASE WHEN d.user_access = 1 THEN 1 ELSE 0 END,
  ISNULL(d.collation_name, N''), `
 	standalone = `0, N'', 0 FROM sys.databases AS d`
-	// A role that cannot be read counts as primary: the statement then fails
-	// aloud, where a skip would hide that nothing was maintained.
 	withGroups = `CASE WHEN d.replica_id IS NULL THEN 0 ELSE 1 END, ISNULL(g.name, N''),
- CASE WHEN d.replica_id IS NOT NULL AND sys.fn_hadr_is_primary_replica(d.name) = 0 THEN 1 ELSE 0 END
+ CASE WHEN d.replica_id IS NOT NULL AND %s THEN 1 ELSE 0 END
 FROM sys.databases AS d
 LEFT JOIN sys.availability_replicas AS r ON r.replica_id = d.replica_id
 LEFT JOIN sys.availability_groups AS g ON g.group_id = r.group_id`
+
+	// A role that cannot be read counts as primary: the statement then fails
+	// aloud, where a skip would hide that nothing was maintained. The function
+	// needs VIEW SERVER STATE; without that, a secondary is known by being read-only.
+	notPrimary   = `sys.fn_hadr_is_primary_replica(d.name) = 0`
+	madeReadOnly = `d.is_read_only = 0 AND CAST(DATABASEPROPERTYEX(d.name, 'Updateability') AS nvarchar(128)) = N'READ_ONLY'`
 )
 
 // ReadDatabases lists the server's databases by name.
@@ -104,8 +108,12 @@ func readDatabases(ctx context.Context, pool *mssql.Pool, rest string, args ...a
 	}
 	defer s.Release()
 	query := databaseColumns + standalone
-	if server, _ := pool.Server(ctx); server.HADR && server.Edition != mssql.AzureDatabase {
-		query = databaseColumns + withGroups
+	switch server, _ := pool.Server(ctx); {
+	case !server.HADR || server.Edition == mssql.AzureDatabase:
+	case server.SeesSessions:
+		query = databaseColumns + fmt.Sprintf(withGroups, notPrimary)
+	default:
+		query = databaseColumns + fmt.Sprintf(withGroups, madeReadOnly)
 	}
 	type row struct {
 		Database

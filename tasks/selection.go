@@ -60,6 +60,11 @@ func (t databaseTerm) matches(server mssql.Server, db Database) bool {
 	return t.parts[0].matches(db.Name, server.CaseSensitive) && (db.Name != "tempdb" || len(t.parts[0]) == 1)
 }
 
+// open reports whether the entry includes databases that it does not name.
+func (t databaseTerm) open() bool {
+	return !t.exclude && (t.keyword != "" || t.group || len(t.parts[0]) > 1)
+}
+
 // Includes reports whether the selection covers a database.
 func (d Databases) Includes(server mssql.Server, db Database) bool {
 	included := false
@@ -75,7 +80,8 @@ func (d Databases) Includes(server mssql.Server, db Database) bool {
 }
 
 // Select picks from a server's databases. If a name or pattern that is to be
-// included matches nothing, it returns what the others matched and an error.
+// included matches nothing, or the server may hide a match, it returns what did
+// match and an error.
 func (d Databases) Select(server mssql.Server, all []Database) (selected []Database, err error) {
 	for _, db := range all {
 		if d.Includes(server, db) {
@@ -88,7 +94,10 @@ func (d Databases) Select(server mssql.Server, all []Database) (selected []Datab
 			missing = append(missing, fmt.Sprintf("%q", t.text))
 		}
 	}
-	if missing != nil {
+	switch {
+	case server.HidesDatabases && (missing != nil || slices.ContainsFunc(d.terms, databaseTerm.open)):
+		err = fmt.Errorf("%s shows the login only the databases that it owns, so others may be left out; grant it VIEW ANY DATABASE, or select its own by name", server.Name)
+	case missing != nil:
 		err = fmt.Errorf("no database on %s matches %s; check the spelling, and that the login may see it", server.Name, strings.Join(missing, " or "))
 	}
 	return selected, err

@@ -35,9 +35,10 @@ func Look(ctx context.Context, s *mssql.Session) (Activity, error) {
 		a.percent[r.session] = r.percent
 	}
 	// A parallel statement's tasks wait for each other, and maintd's sessions are not users.
+	// A session that is hidden from the login counts as a user's.
 	a.waits, err = mssql.Query(ctx, s, `SELECT w.session_id, w.blocking_session_id, w.wait_duration_ms,
- CASE WHEN s.is_user_process = 1 AND ISNULL(s.program_name, N'') <> own.program_name THEN 1 ELSE 0 END
-FROM sys.dm_os_waiting_tasks AS w JOIN sys.dm_exec_sessions AS s ON s.session_id = w.session_id
+ CASE WHEN ISNULL(s.is_user_process, 1) = 1 AND ISNULL(s.program_name, N'') <> own.program_name THEN 1 ELSE 0 END
+FROM sys.dm_os_waiting_tasks AS w LEFT JOIN sys.dm_exec_sessions AS s ON s.session_id = w.session_id
 JOIN sys.dm_exec_sessions AS own ON own.session_id = @@SPID
 WHERE w.blocking_session_id > 0 AND w.blocking_session_id <> w.session_id`,
 		func(w *wait) []any { return []any{&w.session, &w.blocker, &w.milliseconds, &w.user} })

@@ -2,6 +2,7 @@ package mssql
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,7 +93,7 @@ func (p *Pool) killOnce(ctx context.Context, database string, ours func(Lingerin
 			killed[l.Session] = refusal
 		}
 		if refusal := killed[l.Session]; Denied(refusal) {
-			left[i].Problem = fmt.Sprintf("the login may not kill it; run KILL %d yourself, and grant the login ALTER ANY CONNECTION", l.Session)
+			left[i].Problem = fmt.Sprintf("the login may not kill it; run KILL %d yourself, and grant the login ALTER ANY CONNECTION (on Azure SQL Database, KILL DATABASE CONNECTION)", l.Session)
 		}
 	}
 	return left, err
@@ -105,9 +106,18 @@ func (p *Pool) guardedKill(l Lingering) string {
 		l.Session, Literal(l.loginTime.Format("2006-01-02T15:04:05.000")), Literal(p.dsn.programName()), l.mark)
 }
 
+// seesSessions must be asked, since the server shows a login that may not see others an empty list.
+func (p *Pool) seesSessions(ctx context.Context, s *Session) (sees bool, err error) {
+	if server, _ := p.Server(ctx); server.Edition != AzureDatabase {
+		return server.SeesSessions, nil
+	}
+	err = s.Row(ctx, "SELECT ISNULL(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), N'DATABASE', N'VIEW DATABASE STATE'), 0)", &sees)
+	return sees, err
+}
+
 func (p *Pool) find(ctx context.Context, s *Session, ours func(Lingering) bool) ([]Lingering, error) {
-	if server, _ := p.Server(ctx); !server.SeesSessions {
-		return nil, ErrBlind
+	if sees, err := p.seesSessions(ctx, s); err != nil || !sees {
+		return nil, cmp.Or(err, ErrBlind)
 	}
 	all, err := Query(ctx, s, `SELECT s.session_id, s.login_time, s.context_info,
  CASE WHEN r.session_id IS NULL THEN 0 ELSE 1 END,

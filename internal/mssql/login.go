@@ -1,6 +1,7 @@
 package mssql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -33,7 +34,8 @@ func (d DSN) programName() string {
 
 func (d DSN) connector() (*driver.Connector, error) {
 	text := d.with("app name", d.programName()).
-		with("connection timeout", "0"). // the driver applies it to every read, which would end a silent statement
+		with("database", cmp.Or(d.params["database"], "master")). // the login's default one may be offline, or on another replica
+		with("connection timeout", "0").                          // the driver applies it to every read, which would end a silent statement
 		with("disableretry", "true").
 		with("log", "3"). // errors and messages, to messageSink
 		Reveal()
@@ -90,7 +92,7 @@ func explainLogin(dsn DSN, err error) error {
 		return false
 	}
 	switch refusal := serverError(err); {
-	case refusal != nil && Has(refusal, CannotOpenDatabase, 4064):
+	case refusal != nil && Has(refusal, CannotOpenDatabase):
 		return fmt.Errorf("cannot log in to %s: %w; check the database's name and the login's access to it", dsn.Address(), refusal)
 	case refusal != nil && Classify(refusal) == Permanent:
 		return fmt.Errorf("cannot log in to %s: %w; check the user and the password", dsn.Address(), refusal)
@@ -104,6 +106,8 @@ func explainLogin(dsn DSN, err error) error {
 		return Mark(Away, fmt.Errorf("cannot reach the Kerberos KDC for %s: %w; check the realm's kdc in krb5.conf", dsn.Address(), err))
 	case says("krb5", "[Root cause:", "KRB Error", "keytab", "Credential", "credential cache", "SSPI", "InitializeSecurityContext"):
 		return fmt.Errorf("cannot log in to %s: %w; see docs/connections.md", dsn.Address(), err)
+	case strings.Contains(dsn.params["server"], `\`) && dsn.params["port"] == "":
+		return Mark(Away, fmt.Errorf("cannot reach %s: %w; check that the instance is up and that SQL Server Browser answers on UDP port 1434, or give the instance's port", dsn.Address(), err))
 	}
 	return Mark(Away, fmt.Errorf("cannot reach %s: %w; check the host and port, and that the server is up", dsn.Address(), err))
 }

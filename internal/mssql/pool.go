@@ -23,8 +23,10 @@ const (
 	markLength = 128 // all of CONTEXT_INFO, so padding never matters
 
 	// SessionSettings are what filtered indexes, indexed views and computed columns need.
+	// In an implicit transaction a rebuild would keep its locks, and be undone at logout.
 	SessionSettings = "SET ANSI_NULLS ON; SET ANSI_PADDING ON; SET ANSI_WARNINGS ON; SET ARITHABORT ON; " +
-		"SET CONCAT_NULL_YIELDS_NULL ON; SET QUOTED_IDENTIFIER ON; SET NUMERIC_ROUNDABORT OFF; SET DEADLOCK_PRIORITY LOW;"
+		"SET CONCAT_NULL_YIELDS_NULL ON; SET QUOTED_IDENTIFIER ON; SET NUMERIC_ROUNDABORT OFF; " +
+		"SET IMPLICIT_TRANSACTIONS OFF; SET DEADLOCK_PRIORITY LOW;"
 )
 
 // Pool opens and reuses sessions on one server. It connects on first use.

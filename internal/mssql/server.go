@@ -29,10 +29,13 @@ type Server struct {
 	CaseSensitive bool // of database names
 	HADR          bool // availability groups are enabled
 	// SeesSessions is false for a login without VIEW SERVER STATE, to which the
-	// server shows neither other sessions nor its cores.
+	// server shows neither other sessions nor its cores. Azure SQL Database
+	// decides that for each database, so there it is always set.
 	SeesSessions bool
-	Cores        int // 0 when unknown
-	MaxDOP       int // 0 when the server sets no limit
+	// HidesDatabases is set for a login without VIEW ANY DATABASE, which sees only those that it owns.
+	HidesDatabases bool
+	Cores          int // 0 when unknown
+	MaxDOP         int // 0 when the server sets no limit
 }
 
 var majors = map[int]int{2016: 13, 2017: 14, 2019: 15, 2022: 16, 2025: 17}
@@ -89,13 +92,14 @@ const serverQuery = `SELECT ISNULL(@@SERVERNAME, CAST(SERVERPROPERTY('ServerName
  ISNULL(CAST(SERVERPROPERTY('ProductUpdateType') AS nvarchar(128)), N''),
  ISNULL(CAST(SERVERPROPERTY('Collation') AS nvarchar(128)), N''),
  ISNULL(CAST(SERVERPROPERTY('IsHadrEnabled') AS int), 0),
- CAST(value_in_use AS int)
+ CAST(value_in_use AS int),
+ CASE WHEN EXISTS (SELECT 1 FROM sys.databases WHERE name = N'msdb') THEN 0 ELSE 1 END
 FROM sys.configurations WHERE name = N'max degree of parallelism'`
 
 func readServer(ctx context.Context, s *Session) (Server, error) {
 	var server Server
 	var version, updates, collation string
-	err := s.Row(ctx, serverQuery, &server.Name, &server.Edition, &server.EditionID, &version, &updates, &collation, &server.HADR, &server.MaxDOP)
+	err := s.Row(ctx, serverQuery, &server.Name, &server.Edition, &server.EditionID, &version, &updates, &collation, &server.HADR, &server.MaxDOP, &server.HidesDatabases)
 	if err != nil {
 		return server, err
 	}
@@ -108,6 +112,10 @@ func readServer(ctx context.Context, s *Session) (Server, error) {
 		return server, fmt.Errorf("engine edition %d is not supported; maintd works with SQL Server, Azure SQL Database and Managed Instance", server.Edition)
 	case !server.Since(2016):
 		return server, fmt.Errorf("version %s is not supported; maintd needs SQL Server 2016 or later", version)
+	case server.Edition == AzureDatabase:
+		// It has no msdb. Its master tells nothing of the other databases, and cpu_count may be the host's.
+		server.SeesSessions, server.HidesDatabases = true, false
+		return server, nil
 	}
 
 	var cpus, schedulers int

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/maintd/maintd/internal/simulator/catalog"
 	"github.com/maintd/maintd/internal/simulator/estate"
 	"github.com/maintd/maintd/internal/simulator/tsql"
 )
@@ -108,13 +109,7 @@ func init() {
 		}
 		return nil
 	})
-	function("sys.fn_hadr_is_primary_replica", "bit", 1, 1, func(r *request, args []any) any {
-		db := r.server.database(textArg(args, 0))
-		if db == nil || db.Group == "" {
-			return nil
-		}
-		return !r.server.secondary(db)
-	})
+	system.Func(catalog.Func[*request]{Name: "sys.fn_hadr_is_primary_replica", Type: "bit", MinArgs: 1, MaxArgs: 1, Call: isPrimaryReplica})
 	function("HAS_DBACCESS", "int", 1, 1, func(r *request, args []any) any {
 		if db := r.server.database(textArg(args, 0)); db != nil {
 			return count(r.server.readable(db) == nil)
@@ -126,6 +121,16 @@ func init() {
 		return count(r.db.Access == "" && strings.EqualFold(textArg(args, 0), "db_owner"))
 	})
 	function("HAS_PERMS_BY_NAME", "int", 3, 3, hasPermission)
+}
+
+func isPrimaryReplica(r *request, args []any) (any, error) {
+	r.server.mu.Lock()
+	defer r.server.mu.Unlock()
+	db := r.server.database(textArg(args, 0))
+	if db == nil || db.Group == "" {
+		return nil, nil
+	}
+	return !r.server.secondary(db), r.needsServerState()
 }
 
 // tableNamed reads a name held in a string, and returns nil if there is no such table.
@@ -148,7 +153,7 @@ func hasPermission(r *request, args []any) any {
 		name, _ := tsql.ParseObjectName(textArg(args, 0))
 		db := r.server.database(name.Object)
 		return count(db != nil && r.server.may(permission) && (db.Access == "" || reads && db.Access == estate.ReadAccess) &&
-			(permission != "VIEW DEFINITION" || !db.hidesTables()))
+			(permission != "VIEW DEFINITION" || !db.hidesTables()) && (permission != "VIEW DATABASE STATE" || !r.inAzureMaster()))
 	case "OBJECT":
 		if name, _ := tsql.ParseObjectName(textArg(args, 0)); r.db.Name == "msdb" && name.Object == "log_shipping_primary_databases" {
 			return count(r.db.Access == "" || reads && r.db.Access == estate.ReadAccess)

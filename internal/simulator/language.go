@@ -47,6 +47,8 @@ func parseSet(c *tsql.Cursor) statement {
 		return instant(func(*request) {})
 	case c.Accept("LANGUAGE", "us_english"):
 		return instant(func(r *request) { r.english = true })
+	case c.Accept("IMPLICIT_TRANSACTIONS", "OFF"):
+		return instant(func(*request) {})
 	case c.Accept("TEXTSIZE"):
 		c.Int()
 		return instant(func(*request) {})

@@ -24,7 +24,7 @@ func init() {
 		if len(r.server.spec.Groups) > 0 {
 			emit(r.server)
 		}
-		return r.server.needs("VIEW SERVER STATE")
+		return r.needsServerState()
 	}, catalog.Columns[*Server]{"cluster_name": catalog.Const[*Server]("CLUSTER")})
 }
 
@@ -252,7 +252,7 @@ func defineKeys() {
 				emit(db)
 			}
 		}
-		return r.server.needs("VIEW SERVER STATE")
+		return r.needsServerState()
 	}, catalog.Columns[*database]{
 		"database_id":          func(db *database) any { return db.id },
 		"encryption_state":     catalog.Const[*database](3),

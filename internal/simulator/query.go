@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/maintd/maintd/internal/simulator/catalog"
+	"github.com/maintd/maintd/internal/simulator/estate"
 	"github.com/maintd/maintd/internal/simulator/tds"
 	"github.com/maintd/maintd/internal/simulator/tsql"
 )
@@ -128,6 +129,19 @@ func (s *Server) needs(permission string) error {
 		return tsql.Errorf(262, 14, "%s permission denied in the database.", permission)
 	}
 	return tsql.Errorf(300, 14, "%s permission was denied on object 'server', database 'master'.", permission)
+}
+
+// inAzureMaster is true where VIEW DATABASE STATE cannot be granted.
+func (r *request) inAzureMaster() bool {
+	return r.server.spec.Edition == estate.AzureDatabase && r.db.id == 1
+}
+
+// needsServerState is needs for a view of the whole server.
+func (r *request) needsServerState() error {
+	if r.inAzureMaster() {
+		return tsql.Errorf(262, 14, "VIEW DATABASE STATE permission denied in database 'master'.")
+	}
+	return r.server.needs("VIEW SERVER STATE")
 }
 
 // textArg and intArg read an argument, which is empty or 0 if it is NULL or missing.

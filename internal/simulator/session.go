@@ -118,11 +118,14 @@ func (s *Server) admit(login tds.Login) (*session, error) {
 	if (login.User != User || login.Password != Password) && login.Token != Password || s.down {
 		return nil, refused
 	}
-	db := s.database(cmp.Or(login.Database, "master"))
-	if db == nil || s.readable(db) != nil {
-		return nil, errors.Join(tsql.Errorf(4060, 11, "Cannot open database \"%s\" requested by the login. The login failed.", login.Database), refused)
+	db := s.database(cmp.Or(login.Database, s.spec.DefaultDatabase, "master"))
+	switch {
+	case db != nil && s.readable(db) == nil:
+		return s.newSession(login, db), nil
+	case login.Database == "":
+		return nil, errors.Join(tsql.Errorf(4064, 11, "Cannot open user default database. Login failed."), refused)
 	}
-	return s.newSession(login, db), nil
+	return nil, errors.Join(tsql.Errorf(4060, 11, "Cannot open database \"%s\" requested by the login. The login failed.", login.Database), refused)
 }
 
 // answer runs the client's requests in turn, and reads ahead for an attention.

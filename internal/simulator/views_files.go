@@ -131,7 +131,7 @@ func init() {
 				}
 			}
 		}
-		return r.server.needs("VIEW SERVER STATE")
+		return r.needsServerState()
 	}, catalog.Columns[databaseFile]{
 		"database_id":        func(f databaseFile) any { return f.db.id },
 		"file_id":            func(f databaseFile) any { return f.id },
@@ -141,7 +141,7 @@ func init() {
 	})
 	databaseView("sys.dm_db_log_space_usage", "", func(r *request, db *database, _ catalog.Call, emit func(*database)) error {
 		emit(db)
-		return r.server.needs("VIEW SERVER STATE")
+		return r.needsServerState()
 	}, catalog.Columns[*database]{
 		"database_id":               func(db *database) any { return db.id },
 		"total_log_size_in_bytes":   func(db *database) any { return db.LogMB << 20 },

@@ -175,7 +175,7 @@ func defineIndexes() {
 				})
 			}
 		}
-		return r.server.needs("VIEW SERVER STATE")
+		return r.needsServerState()
 	}, indexColumns(catalog.Columns[indexRow]{
 		"database_id":      func(i indexRow) any { return i.table.db.id },
 		"user_seeks":       catalog.Const[indexRow](0),

@@ -72,7 +72,7 @@ func defineRecoveryStatus() {
 		if db := r.server.databaseByID(intArg(call.Args, 0)); db != nil && db.State == estate.Online {
 			emit(row{db, r.server.secondary(db)})
 		}
-		return r.server.needs("VIEW SERVER STATE")
+		return r.needsServerState()
 	}, catalog.Columns[row]{
 		"database_id":     func(d row) any { return d.id },
 		"log_backup_time": func(d row) any { return cmp.Or(d.log.lastLogBackup, time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC)) },

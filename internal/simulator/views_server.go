@@ -37,6 +37,9 @@ func defineDatabases() {
 		for _, db := range r.server.databases {
 			// In a database of Azure SQL Database, only it and master are seen.
 			seen := r.server.spec.Edition != estate.AzureDatabase || r.db.id == 1 || db.id == 1 || db == r.db
+			if !r.server.may("VIEW ANY DATABASE") {
+				seen = db.id <= 2 || db == r.db // the login owns none
+			}
 			if seen && (!call.Keyed || call.Key == int64(db.id)) {
 				emit(row{db, r.server})
 			}
@@ -90,11 +93,17 @@ func defineSettings() {
 
 	server := func(r *request, _ catalog.Call, emit func(*Server)) error {
 		emit(r.server)
-		return r.server.needs("VIEW SERVER STATE")
+		return r.needsServerState()
+	}
+	cores := func(s *Server) any {
+		if s.spec.Edition == estate.AzureDatabase {
+			return 128 // the host's
+		}
+		return s.spec.Cores
 	}
 	view("sys.dm_os_sys_info", "", server, catalog.Columns[*Server]{
-		"cpu_count":            func(s *Server) any { return s.spec.Cores },
-		"scheduler_count":      func(s *Server) any { return s.spec.Cores },
+		"cpu_count":            cores,
+		"scheduler_count":      cores,
 		"sqlserver_start_time": func(s *Server) any { return s.started },
 	})
 	view("sys.dm_os_host_info", "", server, catalog.Columns[*Server]{
@@ -109,8 +118,12 @@ func (r *request) reaches(other *session) bool {
 
 // eachSession silently shows a login without VIEW SERVER STATE only itself.
 func eachSession(r *request, call catalog.Call, emit func(*session)) error {
+	others := r.server.may("VIEW SERVER STATE")
+	if r.server.spec.Edition == estate.AzureDatabase {
+		others = r.server.may("VIEW DATABASE STATE") && !r.inAzureMaster()
+	}
 	for id, se := range r.server.sessions {
-		if (!call.Keyed || call.Key == int64(id)) && (se == r.session || r.server.may("VIEW SERVER STATE") && r.reaches(se)) {
+		if (!call.Keyed || call.Key == int64(id)) && (se == r.session || others && r.reaches(se)) {
 			emit(se)
 		}
 	}
@@ -160,7 +173,7 @@ func defineSessions() {
 				emit(w)
 			}
 		}
-		return r.server.needs("VIEW SERVER STATE")
+		return r.needsServerState()
 	}, catalog.Columns[lockWait]{
 		"session_id":          func(w lockWait) any { return w.session.id },
 		"blocking_session_id": func(w lockWait) any { return w.blocker },

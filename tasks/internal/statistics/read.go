@@ -96,7 +96,7 @@ func Read(ctx context.Context, s *mssql.Session, server mssql.Server, db *catalo
 		err = c.readPartitions(ctx, s)
 	}
 	if err == nil && inMemory {
-		err = c.readForgotten(ctx, s, server)
+		err = c.readForgotten(ctx, s)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the statistics: %w", err)
@@ -135,12 +135,10 @@ func (c Catalog) readPartitions(ctx context.Context, s *mssql.Session) error {
 	return err
 }
 
-func (c Catalog) readForgotten(ctx context.Context, s *mssql.Session, server mssql.Server) error {
+func (c Catalog) readForgotten(ctx context.Context, s *mssql.Session) error {
 	var started time.Time
-	if server.SeesSessions {
-		if err := s.Row(ctx, catalog.StartedQuery, &started); err != nil {
-			return err
-		}
+	if err := s.Row(ctx, catalog.StartedQuery, &started); err != nil && !mssql.Denied(err) {
+		return err
 	}
 	type row struct {
 		table, id int32
