@@ -3,6 +3,8 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/maintd/maintd/config"
@@ -43,10 +45,14 @@ func (e *exam) plan(ctx context.Context, job config.Job) dispatcher.Preview {
 	if err != nil {
 		failures = lines(err)
 	}
+	objects := map[string][]string{}
 	for _, skip := range preview.Skips {
 		if skip.Fails {
-			failures = append(failures, skip.String()+": "+terminal.OneLine(skip.Reason))
+			objects[skip.Reason] = append(objects[skip.Reason], skip.String())
 		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(objects)) {
+		failures = append(failures, some(objects[reason])+": "+terminal.OneLine(reason))
 	}
 	e.addList(Problem, "job "+job.Name+" would fail", "remove these causes, or leave the databases out of the job", failures)
 	e.addList(Warning, "job "+job.Name+" has overrides that match nothing here", "check their spelling", job.IdleOverrides(e.facts, e.databases))

@@ -159,6 +159,9 @@ func explain(needs []need) (details []string) {
 	jobs, databases := map[use][]string{}, map[use][]string{}
 	for _, n := range needs {
 		u := use{n.Name, n.Why}
+		if n.Table != "" {
+			u.name += " on " + n.Table
+		}
 		if jobs[u] == nil {
 			uses = append(uses, u)
 		}
@@ -181,6 +184,11 @@ func explain(needs []need) (details []string) {
 
 // grants writes the statements for needs that come by database, and notes in who the users that they create.
 func (e *exam) grants(needs []need, who map[string]*principal) (script []string) {
+	const owner = "db_owner" // which includes all else in its database
+	owned := map[string]bool{}
+	for _, n := range needs {
+		owned[n.Database] = owned[n.Database] || n.Name == owner
+	}
 	var here []string
 	for i, n := range needs {
 		p := who[n.Database]
@@ -190,7 +198,9 @@ func (e *exam) grants(needs []need, who map[string]*principal) (script []string)
 		if p.missing {
 			here, p.missing = append(here, fmt.Sprintf("CREATE USER %s FOR LOGIN %[1]s;", mssql.Name(p.name))), false
 		}
-		here = appendNew(here, grant(n.Permission, mssql.Name(p.name)))
+		if n.Name == owner || !owned[n.Database] {
+			here = appendNew(here, grant(n.Permission, mssql.Name(p.name)))
+		}
 	}
 	return append(script, here...)
 }

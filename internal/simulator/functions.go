@@ -152,6 +152,9 @@ func hasPermission(r *request, args []any) any {
 	case "DATABASE":
 		name, _ := tsql.ParseObjectName(textArg(args, 0))
 		db := r.server.database(name.Object)
+		if permission == "CONNECT" {
+			return count(db != nil && db.Access != estate.NoAccess)
+		}
 		return count(db != nil && r.server.may(permission) && (db.Access == "" || reads && db.Access == estate.ReadAccess) &&
 			(permission != "VIEW DEFINITION" || !db.hidesTables()) && (permission != "VIEW DATABASE STATE" || !r.inAzureMaster()))
 	case "OBJECT":
