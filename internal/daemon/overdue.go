@@ -119,7 +119,7 @@ func Overdue(memory tasks.Memory, jobs []config.Job, now time.Time) (map[string]
 
 // neglected reports whether a database has duties under that limit, none of them met, and on which server.
 func neglected(age backup.Age, limit backup.MaxAge, duties []duty) (server string, found bool) {
-	facts, db := mssql.Server{Name: age.Server}, tasks.Database{Name: age.Database}
+	facts, db := mssql.Server{Name: age.Server}, tasks.Database{Name: age.Database, Replicated: age.Group != "", Group: age.Group}
 	for _, d := range duties {
 		if d.limit != limit || !d.job.Databases.Includes(facts, db) || d.job.TaskFor(facts, db) == nil {
 			continue

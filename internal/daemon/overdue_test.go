@@ -16,10 +16,10 @@ jobs:
   logs: {task: backup, server: a, databases: [user, -Scratch], schedule: "@hourly", options: {type: log}}
 `
 
-// backUp records backups as the backup task does.
+// backUp records backups as the backup task does. Sales is in the availability group East.
 func (w *world) backUp(kind string, databases ...string) {
 	for _, db := range databases {
-		record := fmt.Appendf(nil, `{"type": %q, "recorded": %s}`, kind, tasks.Encode(w.Now()))
+		record := fmt.Appendf(nil, `{"type": %q, "group": %q, "recorded": %s}`, kind, map[string]string{"Sales": "East"}[db], tasks.Encode(w.Now()))
 		_ = w.Record(tasks.Fact{Server: "SQL-a", Database: db, Kind: "backup-latest", Key: kind, Value: record})
 	}
 }
@@ -67,5 +67,14 @@ func TestADatabaseThatSuccessfulRunsPassOverIsNotOverdue(t *testing.T) {
 		w.backUp("log", "Dropped")
 		w.checkAgesAt("4 06:30", "20 06:30")
 		w.wantEvents()
+	})
+}
+
+func TestAJobThatSelectsByGroupCoversItsDatabases(t *testing.T) {
+	inWorld(t, "4 00:30", `jobs: {full: {task: backup, server: a, databases: "ag:East", schedule: "@daily"}}`, func(w *world) {
+		w.ends("full", history.RunFailed)
+		w.backUp("full", "Sales", "Stock")
+		w.checkAgesAt("13 00:30")
+		w.wantEvents("for 1 of its databases[Sales: the last full backup")
 	})
 }

@@ -29,6 +29,8 @@ type Age struct {
 	Diff     time.Time `json:"last_diff,omitzero"`
 	Log      time.Time `json:"last_log,omitzero"`
 	Check    time.Time `json:"last_good_check,omitzero"`
+	// Group is the availability group at the last backup. Only the record gives it.
+	Group string `json:"-"`
 	// NeedsLog is set where the recovery model calls for log backups.
 	NeedsLog bool `json:"needs_log"`
 	// Exempt says why no limit applies, or is empty.
@@ -115,7 +117,7 @@ func AgesFromRecord(memory tasks.Memory, server string, limits MaxAge, now time.
 		if server != "" && at.server != server {
 			continue
 		}
-		a := Age{Server: at.server, Database: at.database, unchanging: tasks.Database{Name: at.database}.System()}
+		a := Age{Server: at.server, Database: at.database, Group: of.group, unchanging: tasks.Database{Name: at.database}.System()}
 		for _, r := range owned[of] {
 			if r.Unusable == "" {
 				a.note(r.Type, r.Recorded)
