@@ -36,7 +36,10 @@ func (d *Dispatcher) admit(c broker.Candidate) broker.Verdict {
 		return broker.Wait("its run is stopping")
 	}
 	t := r.tables[c.ID]
-	if reason := r.closedTo(t, now); reason != "" {
+	if r.pastDeadline(now) && r.job.FinishOnClose && !t.finishes() {
+		return broker.Hold(r.deadlineHalt().reason) // out of the way of those that may finish
+	}
+	if reason := r.closedTo(now); reason != "" {
 		return broker.Wait(reason)
 	}
 	if t.db.pressure != "" {
@@ -69,9 +72,9 @@ func (d *Dispatcher) admit(c broker.Candidate) broker.Verdict {
 }
 
 // closedTo says why the run starts nothing just now, or is empty.
-func (r *Run) closedTo(t *table, now time.Time) string {
+func (r *Run) closedTo(now time.Time) string {
 	switch {
-	case r.pastDeadline(now) && !(r.job.FinishOnClose && t.finishes()):
+	case r.pastDeadline(now) && !r.job.FinishOnClose:
 		return r.deadlineHalt().reason
 	case r.away != "":
 		return r.away

@@ -61,3 +61,16 @@ func TestChainWithoutAKnownFullGetsALogAndAFullBackupInOneRun(t *testing.T) {
 		}
 	})
 }
+
+func TestABackupIsVerifiedAfterTheCloseThoughOthersWereLeft(t *testing.T) {
+	e := shop(nil, 1000*second)
+	e.Databases = append(e.Databases, estate.Database{Name: "Other", Tables: shop(nil, 900*second).Databases[0].Tables})
+	inWorld(t, e, func(w *world) {
+		w.limits = "max_backups: 1"
+		run := w.start("full", "task: backup, databases: [user], time_limit: 1m, options: {verify: true, keep_chains: 1}")
+		if w.pass(time.Hour); run.Progress().Run.Ended.IsZero() {
+			w.Fatalf("it is stuck: %+v", w.conversations())
+		}
+		w.expect(run, history.Incomplete, history.Counts{Done: 1, Deferred: 1})
+	})
+}

@@ -1,0 +1,242 @@
+//go:build !windows
+
+package main
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/simulator"
+)
+
+func (e *evidence) check() {
+	e.noProcessBrokeDown()
+	e.everyStepEnded()
+	e.doneStepsRan()
+	e.everyStatementIsOnRecord()
+	e.noScriptWasRepeated()
+	e.noLimitWasExceeded()
+	e.noTableHadTwoStatements()
+	e.noStatementOutlivedItsRun()
+	e.noSuccessWasFalse()
+}
+
+// noSessionRemains is checked as soon as the last `maintd run --abort` has returned.
+func (e *evidence) noSessionRemains() {
+	for _, s := range e.servers {
+		(&desk{T: e.T, server: s.Server}).expectIdle()
+	}
+}
+
+func (e *evidence) noProcessBrokeDown() {
+	for _, p := range e.commands {
+		if code := p.ProcessState.ExitCode(); code == int(exitUsage) || code > int(exitIncomplete) || code > 0 && p.Args[1] == "daemon" || strings.Contains(p.text(), simulator.Password) {
+			e.Errorf("maintd %s: %s\n%s", p.Args[1:], p.ProcessState, &p.err)
+		}
+	}
+}
+
+func (e *evidence) everyStepEnded() {
+	counts := map[int64]map[history.Outcome]int{}
+	for id := range e.runs {
+		counts[id] = map[history.Outcome]int{}
+	}
+	for _, step := range e.steps {
+		counts[step.Run][step.Outcome]++
+	}
+	for id, run := range e.runs {
+		n := counts[id]
+		rows := history.Counts{Done: n[history.Done], Skipped: n[history.Skipped], Failed: n[history.Failed], Deferred: n[history.Deferred], Aborted: n[history.Aborted]}
+		if run.Outcome == history.Running || run.SessionsLeft || n[history.Waiting] > 0 || rows != run.Steps {
+			e.Errorf("not ended in full: %+v has the steps %v", run, n)
+		}
+	}
+}
+
+func succeeded(s statement) bool { return s.outcome == "ok" }
+
+func (e *evidence) doneStepsRan() {
+	for _, step := range e.steps {
+		if sent := e.during(e.workOf(step), step.Sent, step.Ended); step.Outcome == history.Done && step.Kind != "retention" && !slices.ContainsFunc(sent, succeeded) {
+			e.Errorf("history says done: %+v\nthe journal says %s", step, sent)
+		}
+	}
+}
+
+// everyStatementIsOnRecord looks for a step that history shows as started.
+func (e *evidence) everyStatementIsOnRecord() {
+	recorded := map[statement]bool{}
+	for _, step := range e.steps {
+		if step.Attempts > 0 || !step.Started.IsZero() {
+			for _, s := range e.statementsOf(step) {
+				recorded[s] = true
+			}
+		}
+	}
+	for _, s := range e.statements {
+		if !recorded[s] {
+			e.Errorf("history has no step for %s", s)
+		}
+	}
+}
+
+// noScriptWasRepeated counts a run together with those that resumed it.
+func (e *evidence) noScriptWasRepeated() {
+	type send struct {
+		work
+		firstRun int64
+	}
+	sent := map[send]statement{}
+	for _, step := range e.steps {
+		if step.Kind != "sql" {
+			continue
+		}
+		run := e.runs[step.Run]
+		first := run
+		for id := run.ID - 1; id > 0 && first.Trigger == "resume"; id-- {
+			if earlier := e.runs[id]; earlier.Job == run.Job && earlier.Server == run.Server && earlier.Trigger != "manual" {
+				first = earlier
+			}
+		}
+		for _, s := range e.statementsOf(step) {
+			if other, again := sent[send{s.work, first.ID}]; again && other != s {
+				e.Errorf("run %d sent its script twice:\n%s\n%s", first.ID, other, s)
+			}
+			sent[send{s.work, first.ID}] = s
+		}
+	}
+}
+
+var maxDOP = regexp.MustCompile(`MAXDOP = (\d+)`)
+
+func (s statement) cores() int {
+	if found := maxDOP.FindStringSubmatch(s.sql); found != nil {
+		cores, _ := strconv.Atoi(found[1])
+		return cores
+	}
+	return 1
+}
+
+func (s statement) queue() string {
+	switch {
+	case s.kind == "backup-log":
+		return "log backups"
+	case s.kind == "backup-full", s.kind == "verify":
+		return "backups"
+	}
+	return "readers"
+}
+
+// beside lists the statements that ran when the ith started, itself included, and that count.
+func (e *evidence) beside(i int, counts func(statement) bool) (running []statement) {
+	for _, s := range e.statements[:i+1] {
+		if s.end.After(e.statements[i].start) && counts(s) {
+			running = append(running, s)
+		}
+	}
+	return running
+}
+
+func (e *evidence) noLimitWasExceeded() {
+	limits := map[string]int{"readers": soakReaders, "backups": soakBackups, "log backups": soakBackups}
+	for i, s := range e.statements {
+		running, cores := e.beside(i, func(other statement) bool { return other.server == s.server && other.queue() == s.queue() }), 0
+		for _, other := range running {
+			cores += other.cores()
+		}
+		if len(running) > limits[s.queue()] || cores > soakCores {
+			e.Errorf("a limit was exceeded: %d %s on %d cores:\n%s", len(running), s.queue(), cores, lines(running))
+		}
+		// What a crash leaves on one server is not waited for on the others, and never succeeds.
+		if running := e.beside(i, func(other statement) bool { return other.queue() == "readers" && succeeded(other) }); len(running) > soakShared {
+			e.Errorf("the shared limit was exceeded:\n%s", lines(running))
+		}
+	}
+}
+
+func lines(statements []statement) (text string) {
+	for _, s := range statements {
+		text += s.String() + "\n"
+	}
+	return text
+}
+
+func (e *evidence) noTableHadTwoStatements() {
+	for i, s := range e.statements {
+		if running := e.beside(i, func(other statement) bool {
+			return other.server == s.server && other.database == s.database && other.table == s.table && other.queue() == s.queue()
+		}); len(running) > 1 {
+			e.Errorf("two statements at once:\n%s", lines(running))
+		}
+	}
+}
+
+// noStatementOutlivedItsRun holds a command to its word that the server is free.
+func (e *evidence) noStatementOutlivedItsRun() {
+	for _, p := range e.commands {
+		for _, run := range p.result().Runs {
+			for _, step := range e.steps {
+				if step.Run != run.ID || run.SessionsLeft || strings.Contains(run.Detail, "maintd died") {
+					continue
+				}
+				for _, s := range e.statementsOf(step) {
+					if s.end.After(run.Ended) {
+						e.Errorf("run %d ended at %s, before %s", run.ID, run.Ended, s)
+					}
+				}
+			}
+		}
+	}
+}
+
+func (e *evidence) noSuccessWasFalse() {
+	for _, p := range e.commands {
+		if p.Args[1] != "run" || p.Args[2] == "--abort" || !p.ProcessState.Success() {
+			continue
+		}
+		if runs := p.result().Runs; len(runs) == 0 || slices.ContainsFunc(runs, func(run endedRun) bool { return e.runs[run.ID].Outcome != history.Succeeded }) {
+			e.Errorf("maintd %s exited 0 over %+v", p.Args[1:], runs)
+		}
+	}
+	for _, step := range e.steps {
+		if e.runs[step.Run].Outcome == history.Succeeded && step.Outcome != history.Done && (step.Outcome != history.Skipped || !e.mayBeSkipped(step)) {
+			e.Errorf("run %d succeeded over %+v\nwith the statements %s", step.Run, step, e.statementsOf(step))
+		}
+	}
+	for _, run := range e.runs {
+		if run.Outcome == history.Succeeded && run.Trigger != "resume" && run.Instance == "solo" {
+			e.expectWholeJob(run)
+		}
+	}
+}
+
+// mayBeSkipped is false if a statement went wrong, unless a failover took its database away.
+func (e *evidence) mayBeSkipped(step history.Step) bool {
+	sent := e.statementsOf(step)
+	return len(sent) == 0 || slices.ContainsFunc(sent, succeeded) || e.runs[step.Run].Instance != "solo"
+}
+
+// expectWholeJob goes by the estate and the journal, so it also sees work that was never planned.
+func (e *evidence) expectWholeJob(run history.Run) {
+	perTable := map[string]string{"stats": "statistics-scan", "script": "sql", "check": "checktable"}
+	perDatabase := map[string][]string{"full": {"backup-full", "verify"}, "check": {"checkalloc"}}
+	var wanted []work
+	for _, db := range e.servers[0].databases {
+		for _, table := range db.Tables {
+			if kind := perTable[run.Job]; kind != "" {
+				wanted = append(wanted, work{run.Instance, db.Name, table.FullName(), kind})
+			}
+		}
+		for _, kind := range perDatabase[run.Job] {
+			wanted = append(wanted, work{run.Instance, db.Name, "", kind})
+		}
+	}
+	for _, w := range wanted {
+		if !slices.ContainsFunc(e.during(w, run.Started, run.Ended), succeeded) {
+			e.Errorf("run %d succeeded without %+v", run.ID, w)
+		}
+	}
+}

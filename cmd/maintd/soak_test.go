@@ -1,0 +1,238 @@
+//go:build !windows
+
+package main
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/maintd/maintd/internal/simulator"
+	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/internal/simulator/simtest"
+)
+
+var (
+	soakRounds   = flag.Int("soak.rounds", 1, "how many rounds TestSoak plays")
+	soakSeed     = flag.Int("soak.seed", 1, "the first round's seed; the others count up from it")
+	soakParallel = flag.Int("soak.parallel", 12, "how many rounds are played side by side")
+)
+
+// TestSoak plays rounds of faults against real processes. docs/testing.md describes it.
+func TestSoak(t *testing.T) {
+	t.Parallel()
+	var rounds sync.WaitGroup
+	var mu sync.Mutex
+	seen, seats := tally{}, make(chan struct{}, *soakParallel)
+	for i := range *soakRounds {
+		seats <- struct{}{}
+		rounds.Go(func() {
+			defer func() { <-seats }()
+			t.Run(fmt.Sprint("seed=", *soakSeed+i), func(t *testing.T) {
+				r := newRound(t, *soakSeed+i)
+				r.play()
+				e := r.gather()
+				e.check()
+				mu.Lock()
+				defer mu.Unlock()
+				seen.add(e)
+			})
+		})
+	}
+	rounds.Wait()
+	t.Log(seen)
+}
+
+// The limits of the config. A reload moves max_readers between 1 and soakReaders.
+const soakReaders, soakCores, soakBackups, soakShared = 2, 3, 1, 3
+
+const soakConfig = `
+state: state
+log: {file: daemon.log}
+limits: {host: {readers: %d}}
+defaults:
+  server: {max_readers: %d, max_cores: %d, max_backups: %[4]d, max_log_backups: %[4]d, limits: host}
+  job: {schedule: none}
+  options:
+    backup: {directory: '\\nas\backup', keep_chains: 1}
+servers: {solo: {dsn: '%s'}, east: {dsn: '%s'}, west: {dsn: '%s'}}
+jobs:
+`
+
+var soakJobs = []struct{ name, keys string }{
+	{"stats", "task: update-stats, options: {sample: full, only_modified: false}"},
+	{"reindex", "task: reindex, options: {resumable: always}"},
+	{"full", "task: backup, options: {verify: true}"},
+	{"logs", "task: backup, options: {type: log}"},
+	{"check", "task: checkdb, options: {checks: [tables, allocation]}"},
+	{"script", "task: sql, options: {statement: 'UPDATE STATISTICS {table} WITH " + scriptMark + ", MAXDOP = 1'}"},
+}
+
+// scriptMark tells the sql task's statements from those of update-stats.
+const scriptMark = "SAMPLE 77 PERCENT"
+
+// round is a fresh state directory and three servers: one alone, and two in an availability group.
+type round struct {
+	*desk
+	random   *rand.Rand
+	servers  []*soakServer
+	primary  int
+	daemon   *process
+	commands []*process // in the order started
+	outages  sync.WaitGroup
+	story    []string
+}
+
+// soakServer notes the time of each line of its simulator's journal.
+type soakServer struct {
+	*simulator.Server
+	databases []estate.Database
+	mu        sync.Mutex
+	times     []time.Time
+}
+
+func (s *soakServer) Write(line []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.times = append(s.times, time.Now())
+	return len(line), nil
+}
+
+// dsn spares the rounds their TLS handshakes.
+func (s *soakServer) dsn() string { return s.DSN() + "&encrypt=disable" }
+
+func soakEstate(name string) estate.Estate {
+	e := simtest.Shop(8500, 2000, 1200)
+	e.Server = estate.Server{Name: name, Cores: 4}
+	if name == "solo" {
+		e.Databases = append(e.Databases, estate.Database{Name: "Tiny", Tables: simtest.Shop(1500).Databases[0].Tables})
+		return e
+	}
+	e.Databases[0].Name, e.Databases[0].Group, e.Databases[0].Tables = "Sales", "AG", e.Databases[0].Tables[1:]
+	e.Server.Groups = []estate.Group{{Name: "AG", Primary: "east", Replicas: []estate.Replica{{Name: "east", Readable: true}, {Name: "west", Readable: true}}}}
+	return e
+}
+
+func newRound(t *testing.T, seed int) *round {
+	r, network := &round{random: rand.New(rand.NewPCG(uint64(seed), 0)), primary: 1}, &simulator.Network{}
+	for _, name := range []string{"solo", "east", "west"} {
+		e := soakEstate(name)
+		s := &soakServer{databases: e.Databases}
+		if options := (simulator.Options{Speed: 4, Journal: s}); name == "solo" {
+			r.desk = newDesk(t, e, options)
+			s.Server = r.server
+		} else {
+			options.Network = network
+			s.Server = simtest.Listen(t, e, options)
+		}
+		r.servers = append(r.servers, s)
+	}
+	r.env = append(r.env, "MAINTD_PASSWORD="+simulator.Password)
+	t.Cleanup(func() {
+		if r.outages.Wait(); t.Failed() {
+			t.Logf("to replay: go test ./cmd/maintd -run TestSoak -soak.seed %d\nthe state, log and journals are in %s\n%s", seed, r.keep(), strings.Join(r.story, "\n"))
+		}
+	})
+	return r
+}
+
+// soakFaults all happen in every round, in the seed's order and to the seed's victims.
+var soakFaults = []func(*round){
+	(*round).run, (*round).run, (*round).abort, (*round).interruptRun, (*round).killAll, (*round).restartDaemon, (*round).reload,
+	(*round).dropConnections, (*round).stallLogins, (*round).restartServer, (*round).failOver, (*round).spoilStatement, (*round).spoilStatement,
+}
+
+func (r *round) play() {
+	r.configure(true)
+	if r.random.IntN(2) == 0 { // else a `maintd run` is the first owner
+		r.daemon = r.launch("daemon")
+	}
+	for _, jobs := range [][]string{{"stats", "full", "script"}, {"reindex", "logs", "check"}} {
+		r.launch(append([]string{"run"}, jobs...)...)
+	}
+	for _, i := range r.random.Perm(len(soakFaults)) {
+		r.awaitWork()
+		soakFaults[i](r)
+	}
+
+	r.outages.Wait()
+	r.tell("the faults end")
+	for _, s := range r.servers {
+		s.ClearFaults()
+		for _, session := range s.Sessions() { // nothing else ends a statement that hangs
+			if session.Statement != "" {
+				s.Kill(session.ID)
+			}
+		}
+	}
+	r.configure(false)
+	r.launch("reload")
+	for _, p := range r.commands {
+		if p != r.daemon {
+			r.await(p)
+		}
+	}
+	r.stopDaemon(syscall.SIGTERM)
+	r.await(r.launch("run", "--abort")).expect(0)
+}
+
+// awaitWork aims the next fault at a moment soon after a statement ends, when others are likely to run.
+func (r *round) awaitWork() {
+	ends := func() (n int) {
+		for _, s := range r.servers {
+			n += len(simtest.Ended(s.Server))
+		}
+		return n
+	}
+	for before, giveUp := ends(), time.Now().Add(400*time.Millisecond); ends() == before && time.Now().Before(giveUp); {
+		time.Sleep(20 * time.Millisecond)
+	}
+	time.Sleep(r.upTo(200 * time.Millisecond))
+}
+
+func (r *round) upTo(d time.Duration) time.Duration { return time.Duration(r.random.Int64N(int64(d))) }
+
+func pick[T any](r *round, all ...T) T { return all[r.random.IntN(len(all))] }
+
+func (r *round) tell(format string, args ...any) {
+	r.story = append(r.story, time.Now().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
+}
+
+func (r *round) launch(args ...string) *process {
+	p := r.start(append(args, "--json")...)
+	r.tell("maintd %s (process %d)", strings.Join(args, " "), p.Process.Pid)
+	r.commands = append(r.commands, p)
+	return p
+}
+
+// await makes a process that hangs print its stacks, which fails the round.
+func (r *round) await(p *process) *process {
+	hung := time.AfterFunc(35*time.Second, func() { _ = p.Process.Signal(syscall.SIGQUIT) })
+	defer hung.Stop()
+	_ = p.Wait() // the checks read the exit code
+	return p
+}
+
+// configure replaces the config in one step, with two jobs on a schedule or none.
+func (r *round) configure(scheduled bool) {
+	text := fmt.Sprintf(soakConfig, soakShared, pick(r, 1, soakReaders, soakReaders), soakCores, soakBackups, r.servers[0].dsn(), r.servers[1].dsn(), r.servers[2].dsn())
+	order := r.random.Perm(len(soakJobs))
+	for i, job := range soakJobs {
+		if scheduled && slices.Contains(order[:2], i) {
+			job.keys += ", schedule: '@every 2s'"
+		}
+		text += fmt.Sprintf("  %s: {server: all, databases: user, %s}\n", job.name, job.keys)
+	}
+	r.write("next.yaml", text)
+	if err := os.Rename(filepath.Join(r.dir, "next.yaml"), filepath.Join(r.dir, "maintd.yaml")); err != nil {
+		r.Fatal(err)
+	}
+}
