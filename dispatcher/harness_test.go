@@ -41,6 +41,8 @@ type world struct {
 	servers []*simulator.Server
 	broker  *broker.Broker
 	log     history.Log
+	// restart stops the dispatcher, and opens another on the same state.
+	restart func()
 	// limits are more keys of each server, and top more of the config.
 	limits, top string
 }
@@ -76,10 +78,18 @@ func (w *world) open() {
 	w.must(err)
 	notifier, err := notify.Start(w.broker, nil, zerolog.Nop())
 	w.must(err)
-	w.Dispatcher, err = dispatcher.Open(store, w.broker, dispatcher.Options{Log: zerolog.Nop(), Dialer: w, Notifier: notifier})
-	w.must(err)
+	var d *dispatcher.Dispatcher
+	b := w.broker
+	w.restart = func() {
+		if d != nil {
+			d.Close()
+		}
+		d, err = dispatcher.Open(store, b, dispatcher.Options{Log: zerolog.Nop(), Dialer: w, Notifier: notifier})
+		w.must(err)
+		w.Dispatcher = d
+	}
+	w.restart()
 	w.log = history.New(store)
-	d, b := w.Dispatcher, w.broker
 	w.Cleanup(func() {
 		d.Close()
 		w.must(b.Close())

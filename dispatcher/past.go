@@ -89,8 +89,8 @@ func hasFact(facts []tasks.Fact, database string) bool {
 type past struct {
 	left        map[string]leftovers
 	quarantined []Quarantine
-	// ended has the outcomes of the tables that the resumed run got through.
-	ended map[history.Object]history.Outcome
+	// ended has the tables that the resumed run got through.
+	ended map[history.Object]ending
 }
 
 func (r *Run) recall() (p past, err error) {
@@ -104,14 +104,41 @@ func (r *Run) recall() (p past, err error) {
 	if p.quarantined, err = r.d.quarantinedOn(record.Instance); err != nil || r.request.Trigger != Resumed {
 		return p, err
 	}
-	_, tables, err := r.d.history.Sum(r.request.Resumes.ID, history.Deferred)
-	p.ended = map[history.Object]history.Outcome{}
-	for _, t := range tables {
-		if !t.Left {
-			p.ended[t.Object] = t.Outcome
-		}
-	}
+	p.ended, err = r.d.endedBy(r.request.Resumes)
 	return p, err
+}
+
+// ending is how a table ended in an earlier run.
+type ending struct {
+	run     int64
+	outcome history.Outcome
+}
+
+// endedBy finds the tables that an interrupted run got through. One that resumed
+// another may have stopped before it planned, so those before it count too.
+func (d *Dispatcher) endedBy(run history.Run) (map[history.Object]ending, error) {
+	ended := map[history.Object]ending{}
+	for {
+		if !Trigger(run.Trigger).attended() {
+			_, tables, err := d.history.Sum(run.ID, history.Deferred)
+			if err != nil {
+				return nil, err
+			}
+			for _, t := range tables {
+				if _, later := ended[t.Object]; !later && !t.Left {
+					ended[t.Object] = ending{run.ID, t.Outcome}
+				}
+			}
+			if Trigger(run.Trigger) != Resumed {
+				return ended, nil
+			}
+		}
+		previous, found, err := d.history.Previous(run)
+		if !found {
+			return ended, err
+		}
+		run = previous
+	}
 }
 
 func (r *Run) mentionPrevious(record history.Run, left map[string]leftovers) error {
@@ -121,6 +148,8 @@ func (r *Run) mentionPrevious(record history.Run, left map[string]leftovers) err
 		count += len(db)
 	}
 	switch {
+	case found && previous.Outcome == history.Interrupted && count == 0:
+		r.event(history.Note, fmt.Sprintf("run %d was interrupted", previous.ID))
 	case found && previous.Outcome == history.Interrupted:
 		r.event(history.Note, fmt.Sprintf("run %d was interrupted; the %d unfinished tables go first", previous.ID, count))
 	case count > 0:
@@ -138,14 +167,15 @@ func (p past) trim(r *Run, db tasks.Database, plan tasks.Plan) tasks.Plan {
 		plan.Work = slices.DeleteFunc(plan.Work, func(w tasks.Work) bool { return objectOf(db, w) != only })
 	}
 	plan.Work = slices.DeleteFunc(plan.Work, func(w tasks.Work) bool {
-		skip := tasks.Skip{Schema: w.Schema, Table: w.Table, Reason: fmt.Sprintf("run %d finished it", r.request.Resumes.ID)}
-		switch p.ended[objectOf(db, w)] {
+		ended := p.ended[objectOf(db, w)]
+		skip := tasks.Skip{Schema: w.Schema, Table: w.Table, Reason: fmt.Sprintf("run %d finished it", ended.run)}
+		switch ended.outcome {
 		case history.Done, history.Skipped:
 		case history.Failed:
 			if !slices.ContainsFunc(w.Steps, func(s tasks.Step) bool { return s.Once }) {
 				return false
 			}
-			skip.Reason, skip.Fails = fmt.Sprintf("it failed in run %d, and may not be repeated", r.request.Resumes.ID), true
+			skip.Reason, skip.Fails = fmt.Sprintf("it failed in run %d, and may not be repeated", ended.run), true
 		default:
 			return false
 		}
