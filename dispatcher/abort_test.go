@@ -115,3 +115,20 @@ func TestAbortSaysWhenItMayNotKill(t *testing.T) {
 		w.expect(run, history.RunAborted, history.Counts{Aborted: 1})
 	})
 }
+
+func TestASessionThatCouldNotBeReachedIsEndedByARunUnderWay(t *testing.T) {
+	inWorld(t, shop([]estate.Fault{{Match: "[T1]", Deaf: true, Times: 1}}, second), func(w *world) {
+		first := w.start("first", fullScan)
+		simtest.AwaitStarts(w, w.server, 1)
+		waiting := w.start("waiting", fullScan)
+		w.pass(time.Minute)
+		w.server.StallLogins(true)
+		w.server.DropConnections()
+		first.Abort(false)
+		w.expect(first, history.RunAborted, history.Counts{Aborted: 1})
+		w.server.StallLogins(false)
+		w.expect(waiting, history.Succeeded, history.Counts{Done: 1})
+		simtest.Overlap(w, w.server.Events())
+		w.expectClean()
+	})
+}

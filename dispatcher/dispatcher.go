@@ -49,6 +49,7 @@ type Dispatcher struct {
 	runs    map[int64]*Run
 	servers map[string]*server // by @@SERVERNAME, while they have runs
 	shared  map[sharedLimit]int
+	strays  map[string][]*mssql.Session // by lane: lost, and not known to be gone
 	pauses  []Pause
 	closed  bool
 }
@@ -57,7 +58,7 @@ type Dispatcher struct {
 func Open(store *state.Store, b *broker.Broker, options Options) (*Dispatcher, error) {
 	d := &Dispatcher{
 		store: store, broker: b, history: history.New(store), options: options,
-		runs: map[int64]*Run{}, servers: map[string]*server{}, shared: map[sharedLimit]int{},
+		runs: map[int64]*Run{}, servers: map[string]*server{}, shared: map[sharedLimit]int{}, strays: map[string][]*mssql.Session{},
 	}
 	var err error
 	if d.pauses, err = Pauses(d.history); err != nil {

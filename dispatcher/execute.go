@@ -75,6 +75,9 @@ func (a *attempt) execute(ctx context.Context) error {
 	if err := a.holdLock(); err != nil {
 		return fmt.Errorf("%w: %w", errNotHeld, err)
 	}
+	if err := a.endStrays(); err != nil {
+		return err
+	}
 	db := a.table.db.subject
 	if db.profile.Writes && db.db.Replicated {
 		now, err := tasks.ReadDatabase(ctx, a.pool, db.db.Name)
@@ -99,7 +102,9 @@ func (a *attempt) execute(ctx context.Context) error {
 	a.report.Result, err = db.task.Run(ctx, x)
 	if s.Lost() {
 		// The table stays locked, and the reader taken, until the session is gone.
-		a.unproved = a.pool.End(a.ctx, s, a.showLingering(a.reader))
+		if a.unproved = a.pool.End(a.ctx, s, a.showLingering(a.reader)); a.unproved != nil {
+			a.addStray(s)
+		}
 	}
 	if err != nil && (s.Lost() || ctx.Err() != nil) && a.unproved == nil && mssql.Classify(err) != mssql.Corrupt {
 		err = a.settle(x, err)

@@ -30,7 +30,9 @@ var ErrBlind = errors.New("the login cannot see its other sessions; grant it VIE
 // need be. It reports while it waits, for as long as a rollback takes: ctx only
 // ends the wait for a server that cannot be reached.
 func (p *Pool) End(ctx context.Context, s *Session, report func([]Lingering)) error {
-	s.Close()
+	if !s.closed { // so that several may wait for it at once
+		s.Close()
+	}
 	return p.end(ctx, s.database, report, func(l Lingering) bool {
 		if bytes.HasPrefix(l.mark, []byte(markPrefix)) {
 			return bytes.Equal(l.mark, s.mark)

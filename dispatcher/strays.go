@@ -1,0 +1,40 @@
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/maintd/maintd/internal/mssql"
+)
+
+// addStray notes a lost session that may still be at work, though its reader
+// and its table are given up: its run stopped while the server was out of reach.
+func (a *attempt) addStray(s *mssql.Session) {
+	a.d.mu.Lock()
+	defer a.d.mu.Unlock()
+	a.d.strays[a.table.lane.name] = append(a.d.strays[a.table.lane.name], s)
+}
+
+// endStrays returns nil once no stray can share the lane with this step. A run
+// that starts later sweeps them away by itself; this is for those under way.
+func (a *attempt) endStrays() error {
+	lane := a.table.lane.name
+	a.d.mu.Lock()
+	strays := slices.Clone(a.d.strays[lane])
+	a.d.mu.Unlock()
+	for _, s := range strays {
+		once, cancel := context.WithCancel(a.ctx)
+		cancel()
+		err := a.pool.End(once, s, a.showLingering(a.reader))
+		if err != nil && !errors.Is(err, mssql.ErrBlind) && !mssql.Has(err, mssql.CannotOpenDatabase) {
+			return fmt.Errorf("end session %d, which an earlier step left: %w", s.ID, err)
+		}
+		a.d.mu.Lock()
+		a.d.strays[lane] = slices.DeleteFunc(a.d.strays[lane], func(other *mssql.Session) bool { return other == s })
+		a.reader.Lingering = nil
+		a.d.mu.Unlock()
+	}
+	return nil
+}
