@@ -53,6 +53,7 @@ func (r *Run) supervise() {
 			r.stop(r.d.store.Err())
 		case <-r.changed:
 		case <-time.After(wait):
+			r.d.store.Check() // without its directory and socket, nobody could see or abort the run
 			r.noteHold(r.findHold())
 			r.d.broker.Wake() // a pause may have run out, or a step that others wait for may have overrun
 		}

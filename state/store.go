@@ -132,6 +132,15 @@ func (s *Store) Write(fn func(*Tx) error) error {
 	return s.writer.submit(fn)
 }
 
+// Check fails the store if its files have been deleted or replaced, which
+// otherwise shows only at the next commit.
+func (s *Store) Check() {
+	_ = s.Write(func(*Tx) error { // Failed says what came of it
+		s.writer.checkFiles()
+		return nil
+	})
+}
+
 // Failed is closed when the file could not be written. That is final: every
 // later Write returns Err.
 func (s *Store) Failed() <-chan struct{} {

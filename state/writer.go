@@ -144,6 +144,10 @@ func (w *writer) commit() {
 		_, _ = w.conn.ExecContext(context.Background(), "ROLLBACK")
 		return
 	}
+	w.checkFiles()
+}
+
+func (w *writer) checkFiles() {
 	for _, file := range w.files {
 		w.fail(file.check())
 	}

@@ -176,11 +176,10 @@ func TestAStateDirectoryDeletedMidRunStopsTheStatements(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, faulty(simtest.Shop(300, 200, 100), hangs), fast)
 	run := d.start(updateStats("--readers", "2", "--state", "state")...)
-	first := simtest.AwaitStarts(t, d.server, 2)
+	simtest.AwaitStarts(t, d.server, 2)
 	if err := os.RemoveAll(filepath.Join(d.dir, "state")); err != nil {
 		t.Skip(err)
 	}
-	d.server.Kill(first.SPID) // so that there is something to record
 	run.expect(1, "deleted")
 	if d.expectIdle(); len(simtest.Ended(d.server)) != 2 {
 		t.Errorf("%+v", simtest.Ended(d.server))

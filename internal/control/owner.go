@@ -45,6 +45,7 @@ type Owner struct {
 	Dispatcher *dispatcher.Dispatcher
 
 	options Options
+	socket  *net.UnixListener
 	server  *http.Server
 	serving sync.WaitGroup
 	leaving chan struct{} // closed when it takes no more callers
@@ -99,16 +100,15 @@ func (o *Owner) start(path string) (err error) {
 		return err
 	}
 	os.Remove(path) // a dead owner's
-	listener, err := net.Listen("unix", path)
-	if err != nil {
+	if o.socket, err = net.ListenUnix("unix", &net.UnixAddr{Name: path}); err != nil {
 		return fmt.Errorf("cannot open the control socket: %w; the state directory must be on a local file system", err)
 	}
 	if err := os.Chmod(path, 0o600); err != nil {
-		listener.Close()
+		o.socket.Close()
 		return err
 	}
 	o.server = &http.Server{Handler: o.routes(), ReadHeaderTimeout: time.Minute}
-	o.serving.Go(func() { _ = o.server.Serve(listener) })
+	o.serving.Go(func() { _ = o.server.Serve(o.socket) })
 	return nil
 }
 
@@ -166,6 +166,8 @@ func (o *Owner) retire(waiting func()) error {
 func (o *Owner) Close() error {
 	o.Dispatcher.Close()
 	close(o.leaving)
+	o.Store.Check()
+	o.socket.SetUnlinkOnClose(o.Store.Err() == nil) // in a directory made anew, the path is a successor's
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	if o.server.Shutdown(ctx) != nil {
