@@ -15,10 +15,12 @@ func TestInitKeepsNoPasswordAndOverwritesNothing(t *testing.T) {
 	d := newDesk(t, simtest.Shop(2000), fast)
 	d.start("init").expect(2, "--dsn")
 	d.start("init", "--dsn", strings.Replace(d.server.DSN(), simulator.Password, "wrong", 1)).expect(1)
-	d.start("init", "--dsn", "$DSN").expect(0, "Wrote maintd.yaml", "MAINTD_PASSWORD", "--ignore-window")
+	d.write("server.pem", string(simulator.CertificatePEM()))
+	pinned := strings.Replace(d.server.DSN(), "trustservercertificate=true", "servercertificate=server.pem", 1)
+	d.start("init", "--dsn", pinned).expect(0, "Wrote maintd.yaml", "MAINTD_PASSWORD", "--ignore-window")
 	path := filepath.Join(d.dir, defaultConfig)
-	if text, err := os.ReadFile(path); err != nil || strings.Contains(string(text), simulator.Password) {
-		t.Errorf("%v:\n%s", err, text)
+	if text, err := os.ReadFile(path); err != nil || strings.Contains(string(text), simulator.Password) || strings.Contains(string(text), "=server.pem") {
+		t.Errorf("want no password and no relative path: %v\n%s", err, text)
 	}
 	d.write(defaultConfig, "mine")
 	d.start("init", "--dsn", "$DSN").expect(2, "exists")

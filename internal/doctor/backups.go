@@ -123,6 +123,9 @@ func (e *exam) protects(db tasks.Database, wanted tasks.Protection) bool {
 }
 
 func (e *exam) checkCoverage(foreign map[string][]backup.Foreign) {
+	if e.facts.HidesDatabases {
+		e.add(Warning, "the login sees only some databases, so others may have no job", "grant it VIEW ANY DATABASE")
+	}
 	all, _ := tasks.ParseDatabases(nil, "all")
 	backedUpHere := func(db tasks.Database) bool { return !e.azure() && !db.Secondary }
 	for _, c := range []struct {

@@ -58,6 +58,14 @@ func (e *exam) checkPermissions(ctx context.Context) error {
 // needs lists what the jobs need by database, and those databases after "", the server.
 func (e *exam) needs() (places []string, needs map[string][]need) {
 	places, needs = []string{""}, map[string][]need{}
+	if e.facts.HidesDatabases {
+		see := need{Permission: tasks.Permission{Name: "VIEW ANY DATABASE", Why: "to list the databases", Optional: true}}
+		for _, job := range e.jobs {
+			_, err := job.Databases.Select(e.facts, e.databases)
+			see.jobs, see.Optional = appendNew(see.jobs, job.Name), see.Optional && err == nil
+		}
+		needs[""] = []need{see}
+	}
 	for _, db := range e.databases {
 		for _, d := range e.duties[db.Name] {
 			permissions := e.dispatcherNeeds(d.task, db)

@@ -3,6 +3,9 @@ package doctor
 import (
 	"context"
 	"net"
+	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +13,7 @@ import (
 
 	"github.com/maintd/maintd/internal/simulator"
 	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/internal/simulator/simtest"
 )
 
 func TestAHealthyServerPassesEveryCheck(t *testing.T) {
@@ -25,6 +29,36 @@ func TestAHealthyServerPassesEveryCheck(t *testing.T) {
 		"directories", "other tools", "coverage", "corruption", "sessions", "rebuilds"}
 	if !slices.Equal(passed, want) {
 		t.Errorf("passed %q, want %q", passed, want)
+	}
+}
+
+func TestOtherKindsOfServerHaveNoProblem(t *testing.T) {
+	replica := func(primary string) func(*estate.Estate) {
+		return func(e *estate.Estate) {
+			e.Server.Name, e.Databases[0].Group = "A", "G"
+			e.Server.Groups = []estate.Group{{Name: "G", Primary: primary, Replicas: []estate.Replica{{Name: "A"}, {Name: "B"}}}}
+		}
+	}
+	for name, edit := range map[string]func(*estate.Estate){
+		"primary": replica("A"), "unreadable secondary": replica("B"),
+		"awkward":        func(e *estate.Estate) { *e = simtest.Sample(t, "awkward") },
+		"Azure database": func(e *estate.Estate) { e.Server.Edition = estate.AzureDatabase },
+		"Azure instance": func(e *estate.Estate) { e.Server.Edition = estate.AzureInstance },
+	} {
+		c := newClinic(t, edit)
+		if strings.HasPrefix(name, "Azure") {
+			c.expect("jobs", Problem, "job full would fail")
+			c.config, _, _ = strings.Cut(c.config, "  full:")
+		}
+		if name == "unreadable secondary" {
+			c.expect("jobs", Problem, "no log chain")
+			c.config, _, _ = strings.Cut(c.config, "  logs:")
+		}
+		for _, f := range c.examine() {
+			if f.Severity != OK && f.Check != "tls" {
+				t.Errorf("%s: %s", name, said(f))
+			}
+		}
 	}
 }
 
@@ -52,6 +86,10 @@ func TestEncryptionAndVersion(t *testing.T) {
 	c.expect("tls", Warning, "any certificate is accepted")
 	c.edit("$DSN", "$DSN&encrypt=disable")
 	c.expect("tls", Warning, "in the clear")
+	pin := filepath.Join(t.TempDir(), "server.pem")
+	c.must(os.WriteFile(pin, simulator.CertificatePEM(), 0o600))
+	c.edit("$DSN&encrypt=disable", strings.Replace(c.server.DSN(), "trustservercertificate=true", "servercertificate="+url.QueryEscape(pin), 1))
+	c.expect("tls", OK)
 }
 
 // stalling never answers on port 1, and is the simulator on any other.
@@ -102,6 +140,8 @@ func TestGrants(t *testing.T) {
 		{name: "a script that reads", job: "task: sql, options: {statement: 'PRINT 1'}", access: estate.ReadAccess, severity: OK},
 		{name: "guards", job: "task: update-stats", denied: []string{"VIEW SERVER STATE", "ALTER ANY CONNECTION"}, severity: Warning,
 			script: "USE [master]; GRANT VIEW SERVER STATE TO [maintd]; GRANT ALTER ANY CONNECTION TO [maintd];"},
+		{name: "hidden databases", job: "task: update-stats", denied: []string{"VIEW ANY DATABASE"}, severity: Problem,
+			script: "USE [master]; GRANT VIEW ANY DATABASE TO [maintd];"},
 		{name: "Azure", job: "task: update-stats", edition: estate.AzureDatabase, denied: []string{"KILL DATABASE CONNECTION"}, severity: Warning,
 			script: "-- connected to [a]]'b]: GRANT KILL DATABASE CONNECTION TO [maintd];"},
 		{name: "log backups", job: "task: backup, options: {type: log}", access: estate.ReadAccess, severity: Problem,

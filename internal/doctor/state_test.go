@@ -109,6 +109,19 @@ func TestWindowsByHistory(t *testing.T) {
 	c.expect("windows", Warning, "30m", "after its time was up in run 3")
 }
 
+func TestAStepTooLongByEarlierRunsIsAProblem(t *testing.T) {
+	c := newClinic(t, func(e *estate.Estate) { e.Databases[0].Tables[0].Indexes[0].Pages = 20_000_000 })
+	c.edit("window: night,", "time_limit: 1s,")
+	c.withStore(func(store *state.Store) error {
+		return store.Write(func(tx *state.Tx) error {
+			return history.SaveTiming(tx, c.server.Name(), history.Timing{Kind: "any", Object: "other", Pages: 1000, Cores: 1, Elapsed: time.Second}, time.Now())
+		})
+	})
+	c.expect("windows", Problem, "by earlier runs, too long for any window")
+	c.edit("time_limit: 1s,", "time_limit: 1s, on_close: finish,")
+	c.expect("windows", Warning, "needs about")
+}
+
 func TestLeftoverSessions(t *testing.T) {
 	c := newClinic(t, nil)
 	dead := c.pool()

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -32,6 +33,7 @@ var (
 		// Found in connection strings copied from .NET programs, and without effect here.
 		"integrated security", "multipleactiveresultsets", "persist security info", "pooling", "trusted_connection",
 	}
+	fileKeys   = []string{"certificate", "servercertificate", "clientcertpath", "tokenfilepath", "krb5-configfile", "krb5-keytabfile", "krb5-credcachefile"}
 	secretKeys = []string{"password", "clientassertion"}
 )
 
@@ -117,6 +119,20 @@ func unknownKey(key string) error {
 // WithPassword returns the DSN with its password replaced.
 func (d DSN) WithPassword(password string) DSN {
 	return d.with("password", password)
+}
+
+// Anchored returns the DSN with the files that it names as absolute paths.
+func (d DSN) Anchored() (DSN, error) {
+	for _, key := range fileKeys {
+		if d.params[key] != "" {
+			path, err := filepath.Abs(d.params[key])
+			if err != nil {
+				return d, err
+			}
+			d = d.with(key, path)
+		}
+	}
+	return d, nil
 }
 
 // HasPassword reports whether the DSN holds a password.

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"text/template"
+	"time"
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/internal/mssql"
@@ -47,6 +48,9 @@ type survey struct {
 // Propose looks at the server, and changes nothing. The DSN's password is left out.
 func Propose(ctx context.Context, pool *mssql.Pool, target config.Server) (Proposal, error) {
 	dsn, err := target.Connect()
+	if err == nil {
+		dsn, err = dsn.Anchored() // the daemon may start in another directory
+	}
 	if err != nil {
 		return Proposal{}, err
 	}
@@ -86,6 +90,7 @@ func (s *survey) readBackups(ctx context.Context, pool *mssql.Pool) error {
 	if err != nil {
 		return err
 	}
+	s.NeedsLogs = s.HidesDatabases
 	for _, db := range databases {
 		s.Groups = s.Groups || db.Replicated
 		s.NeedsLogs = s.NeedsLogs || backup.NeedsLogBackups(db)
@@ -112,6 +117,9 @@ func (s *survey) otherTool(ctx context.Context, pool *mssql.Pool, databases []ta
 			return fmt.Sprintf("another tool took a %s backup of %s on %s", foreign[0].Type, mssql.Name(db.Name), foreign[0].Last.Format("2006-01-02"))
 		}
 	}
+	if s.HidesDatabases {
+		return "the login lacks VIEW ANY DATABASE, so another tool may be backing up databases that it cannot see"
+	}
 	if s.Groups {
 		return "another tool may be taking backups on another replica, whose msdb was not read"
 	}
@@ -119,13 +127,14 @@ func (s *survey) otherTool(ctx context.Context, pool *mssql.Pool, databases []ta
 }
 
 func (s *survey) notes() (notes []string) {
+	notes = []string{"Its times are on this machine's clock, which says " + time.Now().Format("15:04 MST") + "; set timezone if the users keep other hours."}
 	switch {
 	case s.Azure:
-		return []string{"There are no backup jobs: Azure takes this server's backups."}
+		return append(notes, "There are no backup jobs: Azure takes this server's backups.")
 	case s.Caution != "":
 		notes = append(notes, "The backup jobs are disabled: "+s.Caution+". The file says when to enable them.")
 	default:
-		notes = append(notes, "Choose the backup directory there, and take the first full backups with `maintd run full` before you start the daemon.")
+		notes = append(notes, "Choose the backup directory in the file, and take the first full backups with `maintd run full` before you start the daemon.")
 	}
 	if !s.Sysadmin {
 		notes = append(notes, "Old backups will not be deleted: that takes a sysadmin's login.")
