@@ -71,6 +71,15 @@ func TestTheRoleIsKnownWithoutViewServerState(t *testing.T) {
 	})
 }
 
+func TestABackupIsNotLeftToAPrimaryThatIsNotThere(t *testing.T) {
+	inWorld(t, replicated(shop(nil, second)), func(w *world) {
+		w.server.FailOver("AG", "B")
+		w.expect(w.start("full", "task: backup, databases: Shop"), history.Succeeded, history.Counts{Skipped: 1})
+		w.server.FailOver("AG", "")
+		w.expect(w.start("full", "task: backup, databases: Shop"), history.RunFailed, history.Counts{Failed: 1})
+	})
+}
+
 func TestTheLoginsDefaultDatabaseDoesNotMatter(t *testing.T) {
 	e := shop(nil, second)
 	e.Server.DefaultDatabase, e.Databases = "Old", append(e.Databases, estate.Database{Name: "Old", State: estate.Offline})

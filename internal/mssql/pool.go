@@ -156,8 +156,9 @@ func (p *Pool) open(ctx context.Context, database string) (*Session, error) {
 
 	mute := time.AfterFunc(loginTimeout, s.sockets.close)
 	defer mute.Stop()
-	err = s.Row(ctx, fmt.Sprintf("%s %s SET CONTEXT_INFO 0x%X; SELECT session_id, login_time FROM sys.dm_exec_sessions WHERE session_id = @@SPID",
-		SessionSettings, LockTimeoutSQL(LockTimeout), s.mark), &s.ID, &s.loginTime)
+	if _, err = s.Exec(ctx, fmt.Sprintf("%s %s SET CONTEXT_INFO 0x%X;", SessionSettings, LockTimeoutSQL(LockTimeout), s.mark)); err == nil {
+		err = s.Row(ctx, "SELECT session_id, login_time FROM sys.dm_exec_sessions WHERE session_id = @@SPID", &s.ID, &s.loginTime)
+	}
 	if err != nil {
 		s.Close()
 		return nil, s.setupError(err)

@@ -47,7 +47,8 @@ func (s *Session) Exec(ctx context.Context, batch string) ([]string, error) {
 }
 
 // Query reads all rows of a SELECT. fields lists where each column of a row goes.
-// Arguments are @p1, @p2 and so on.
+// Arguments are @p1, @p2 and so on. It must be one statement: the driver stops
+// reading at an error, and hangs in the next request if much was left.
 func Query[Row any](ctx context.Context, s *Session, query string, fields func(*Row) []any, args ...any) ([]Row, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
@@ -86,8 +87,6 @@ func (s *Session) Row(ctx context.Context, query string, fields ...any) error {
 
 // Call runs a procedure, given with its quoted arguments, and returns its return code.
 func (s *Session) Call(ctx context.Context, procedure string) (int, error) {
-	// Not a SELECT: the driver stops reading a query at its first error, and
-	// hangs in the next request if more than a few tokens were left.
 	messages, err := s.Exec(ctx, "DECLARE @result int; EXEC @result = "+procedure+"; PRINT @result")
 	if err != nil {
 		return 0, err

@@ -129,6 +129,11 @@ func (t *Task) fullInstead(why string) string {
 }
 
 func (p *planner) onSecondary(ctx context.Context) error {
+	if adrift, err := resolving(ctx, p.session, p.in.Database.Name); err != nil {
+		return err
+	} else if adrift {
+		return p.skip("this replica is resolving, so the availability group may have no primary to take the backup", true)
+	}
 	if !p.allowedOnSecondary() || p.IgnorePreference {
 		return p.leaveToReplica("the availability group's primary takes this backup")
 	}

@@ -88,6 +88,17 @@ WHERE is_local = 1 AND database_id = DB_ID(@p1) AND synchronization_state IN (1,
 	return len(rows) > 0, err
 }
 
+// resolving reports a replica that has no role, which the role function does not tell from a secondary.
+func resolving(ctx context.Context, s *mssql.Session, database string) (bool, error) {
+	rows, err := mssql.Query(ctx, s, `SELECT 1 FROM sys.databases AS d
+JOIN sys.dm_hadr_availability_replica_states AS r ON r.replica_id = d.replica_id WHERE d.name = @p1 AND r.role = 0`,
+		func(one *int) []any { return []any{one} }, database)
+	if mssql.Denied(err) {
+		return false, nil
+	}
+	return len(rows) > 0, err
+}
+
 // preferredPeer names the secondary that takes this backup in the primary's
 // place. In any doubt it names none: two backups are better than none.
 func (t *Task) preferredPeer(ctx context.Context, in tasks.Input) string {
