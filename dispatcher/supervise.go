@@ -84,7 +84,7 @@ func (r *Run) reasonToStop(now time.Time) error {
 		return errors.New(r.away)
 	case r.hold.kind >= heldByServer && (over || unlimited && held >= patience):
 		return fmt.Errorf("gave up after %s: %s", value.Rough(held), r.hold.reason)
-	case over && !(r.request.Job.FinishOnClose && r.finishing()):
+	case over && (!r.request.Job.FinishOnClose || !r.finishing()):
 		return r.deadlineHalt()
 	case r.planned && len(r.tables) == 0:
 		return errFinished
