@@ -84,7 +84,7 @@ func (r *Run) Progress() Progress {
 // Update is a run's progress, with what has happened since the last Update.
 type Update struct {
 	Progress
-	// Steps have ended. A follower that falls far behind misses some; history has all.
+	// Steps have ended, and lack their statements and output. A follower that falls far behind misses some; history has all.
 	Steps  []history.Step  `json:"steps,omitempty"`
 	Events []history.Event `json:"events,omitempty"`
 }
@@ -143,7 +143,7 @@ func (f *feed) since(seen int, u *Update) int {
 
 // publish shows a step that has ended to the followers and the log.
 func (r *Run) publish(step history.Step) {
-	step.Job, step.Server, step.Output = r.record.Job, r.record.Server, ""
+	step.Job, step.Server, step.Statement, step.Output = r.record.Job, r.record.Server, "", ""
 	r.feed.add(feedEntry{step: &step})
 	if ended := r.d.options.StepEnded; ended != nil {
 		ended(step)

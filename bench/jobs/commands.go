@@ -29,12 +29,12 @@ var prompt = []string{
 var others = []string{
 	"run stats", "plan stats", "run full", "run --abort", "report 2", "pause", "resume", "queue disable log-backup", "queue enable",
 	"conversations", "conversations show 1", "conversations retry", "conversations cleanup",
-	"status --backups", "restore-script Tenant0000", "schedule", "import ola jobs.sql", "config check", "config schema", "version",
+	"status --backups", "restore-script Tenant0000", "schedule", "doctor", "init --dsn DSN -c new.yaml", "import ola jobs.sql", "config check", "config schema", "version",
 }
 
 const configText = `max_age: {log: 0, check: 0}
 servers:
-  prod: {dsn: '%s', password_env: BENCH_PASSWORD}
+  prod: {dsn: '%s', password_env: MAINTD_PASSWORD}
 jobs:
   stats: {server: prod, task: update-stats, schedule: '0 22 * * *'}
   full: {server: prod, task: backup}
@@ -43,7 +43,7 @@ jobs:
 func commands(ctx context.Context, m maintd, size float64) error {
 	rows := int(5_000_000 * size)
 	pasts := []past{{"Small", 1, 10, 1}, {"50 large runs", 50, rows / 50, 2}, {count(rows/5) + " small runs", rows / 5, 5, 100}}
-	desks := make([]maintd, len(pasts))
+	desks := make([]desk, len(pasts))
 	var filling errgroup.Group
 	for i, p := range pasts {
 		server, err := serve(shape{1, 10}.estate(), simulator.Options{Speed: speed})
@@ -66,8 +66,8 @@ func commands(ctx context.Context, m maintd, size float64) error {
 	var slowest time.Duration
 	for _, command := range slices.Concat(prompt, others) {
 		row := []string{"`" + command + "`"}
-		for _, desk := range desks {
-			elapsed, err := desk.median(ctx, command)
+		for _, d := range desks {
+			elapsed, err := d.median(ctx, command)
 			if err != nil {
 				return err
 			}
@@ -85,28 +85,36 @@ func commands(ctx context.Context, m maintd, size float64) error {
 	return nil
 }
 
-// setUp returns the binary in a directory with a config, whose first job has run once.
-func (m maintd) setUp(ctx context.Context, server *simulator.Server) (_ maintd, err error) {
-	if m, err = m.fresh(); err != nil {
-		return m, err
+// desk is the binary in a directory with a config for one server.
+type desk struct {
+	maintd
+	dsn string // without its password
+}
+
+// setUp returns a desk whose first job has run once.
+func (m maintd) setUp(ctx context.Context, server *simulator.Server) (d desk, err error) {
+	d.dsn = strings.Replace(server.DSN(), ":"+simulator.Password, "", 1)
+	if d.maintd, err = m.fresh(); err != nil {
+		return d, err
 	}
-	if m.dir, err = os.MkdirTemp(m.dir, "config"); err != nil {
-		return m, err
+	if d.dir, err = os.MkdirTemp(m.dir, "config"); err != nil {
+		return d, err
 	}
-	text := fmt.Sprintf(configText, strings.Replace(server.DSN(), ":"+simulator.Password, "", 1))
+	text := fmt.Sprintf(configText, d.dsn)
 	for name, text := range map[string]string{"maintd.yaml": text, "jobs.sql": "EXECUTE dbo.IndexOptimize @Databases = 'USER_DATABASES'"} {
-		if err := os.WriteFile(filepath.Join(m.dir, name), []byte(text), 0o600); err != nil {
-			return m, err
+		if err := os.WriteFile(filepath.Join(d.dir, name), []byte(text), 0o600); err != nil {
+			return d, err
 		}
 	}
-	return m, m.run(ctx, "run", "stats").err
+	return d, d.run(ctx, "run", "stats").err
 }
 
 // median times a command three times.
-func (m maintd) median(ctx context.Context, command string) (time.Duration, error) {
+func (d desk) median(ctx context.Context, command string) (time.Duration, error) {
 	var elapsed []time.Duration
 	for range 3 {
-		e := m.run(ctx, strings.Fields(command)...)
+		e := d.run(ctx, strings.Fields(strings.Replace(command, "DSN", d.dsn, 1))...)
+		os.Remove(filepath.Join(d.dir, "new.yaml")) // init never overwrites
 		if e.err != nil {
 			return 0, e.err
 		}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -67,17 +68,16 @@ func measure(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
+	// A section that fails does not cost the others.
 	err = schedules(ctx, m, o)
-	if err == nil && o.wants("scale") {
-		err = scale(ctx, m, o.size)
+	if o.wants("scale") && ctx.Err() == nil {
+		err = errors.Join(err, scale(ctx, m, o.size))
 	}
-	if err == nil && o.wants("commands") {
-		err = commands(ctx, m, o.size)
+	if o.wants("commands") && ctx.Err() == nil {
+		err = errors.Join(err, commands(ctx, m, o.size))
 	}
-	if err == nil {
-		fmt.Printf("Measured in %s on %d processors, %s/%s, %s.\n",
-			time.Since(began).Round(time.Second), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
-	}
+	fmt.Printf("Measured in %s on %d processors, %s/%s, %s.\n",
+		time.Since(began).Round(time.Second), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
 	return err
 }
 

@@ -47,7 +47,7 @@ func (m maintd) run(ctx context.Context, args ...string) (e ending) {
 	var output, progress bytes.Buffer
 	cmd := exec.CommandContext(ctx, m.binary, append(args, "--state", m.state)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = m.dir, &output, &progress
-	cmd.Env = append(os.Environ(), "BENCH_PASSWORD="+simulator.Password)
+	cmd.Env = append(os.Environ(), "MAINTD_PASSWORD="+simulator.Password)
 	began := time.Now()
 	if e.err = cmd.Start(); e.err != nil {
 		return e

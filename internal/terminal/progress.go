@@ -1,6 +1,7 @@
 package terminal
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -67,11 +68,13 @@ func (p *Progress) Show(u dispatcher.Update) {
 	for _, e := range u.Events {
 		p.Say("%s %s: %s", prefix, e.Kind, OneLine(e.Text))
 	}
+	var lines bytes.Buffer // there can be thousands a second
 	for _, s := range u.Steps {
 		if p.bars == nil || s.Outcome == history.Failed {
-			p.Say("%s %s", prefix, StepLine(s))
+			Line(&lines, "%s %s", prefix, StepLine(s))
 		}
 	}
+	_, _ = lines.WriteTo(p.out)
 	if p.bars != nil {
 		return
 	}
