@@ -1,23 +1,15 @@
 package broker
 
-// Scope says what Cleanup does with quarantined conversations.
-type Scope bool
-
-const (
-	KeepQuarantined Scope = false
-	DropQuarantined Scope = true
-)
-
 // Cleanup removes the conversations of a tag, on all queues, with no notice.
-// Running handlers are cancelled and their answers are consumed; it returns
-// when that is committed. Until then a Begin with the tag is dropped, like
-// every Send. Afterwards the tag is as good as new.
-func (b *Broker) Cleanup(tag int64, scope Scope) error {
+// Those in quarantine stay. Running handlers are cancelled and their answers
+// are consumed; it returns when that is committed. Until then a Begin with the
+// tag is dropped, like every Send. Afterwards the tag is as good as new.
+func (b *Broker) Cleanup(tag int64) error {
 	var running []*reader
 	err := b.Write(func(tx *Tx) error {
 		b.cleaning[tag]++
-		running = b.removeTag(tag, scope)
-		if err := tx.deleteTag(tag, scope); err != nil {
+		running = b.removeTag(tag)
+		if err := tx.deleteTag(tag); err != nil {
 			tx.Fail(err)
 		}
 		return nil
@@ -37,9 +29,9 @@ func (b *Broker) Cleanup(tag int64, scope Scope) error {
 }
 
 // removeTag goes around Tx.edit, which would delete the rows one by one.
-func (s *schedule) removeTag(tag int64, scope Scope) (running []*reader) {
+func (s *schedule) removeTag(tag int64) (running []*reader) {
 	for _, c := range s.conversations {
-		if c.tag != tag || c.quarantined && scope == KeepQuarantined {
+		if c.tag != tag || c.quarantined {
 			continue
 		}
 		s.move(c, func() { c.gone, c.stored, c.head = true, false, c.tail })

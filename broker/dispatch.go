@@ -109,7 +109,7 @@ func (tx *Tx) dispatch(q *queue, now instant) error {
 func (tx *Tx) admit(c *conversation) error {
 	verdict := Start(0)
 	if admit := c.queue.service.Admit; admit != nil {
-		verdict = admit(Candidate{ID: c.id, Tag: c.tag, Group: c.group, Rank: c.rank, Deliveries: c.deliveries})
+		verdict = admit(Candidate{ID: c.id, Tag: c.tag, Rank: c.rank, Deliveries: c.deliveries})
 	}
 	c.lane.reason = ""
 	switch {

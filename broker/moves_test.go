@@ -155,7 +155,7 @@ func (g *game) sleep(t *rapid.T) {
 func (g *game) rare(t *rapid.T) {
 	switch rapid.SampledFrom([]string{"cleanup", "crash", "restart"}).Draw(t, "event") {
 	case "cleanup":
-		g.cleanup(t, anyTag.Draw(t, "tag"), broker.Scope(rapid.Bool().Draw(t, "quarantined too")))
+		g.cleanup(t, anyTag.Draw(t, "tag"), rapid.Bool().Draw(t, "quarantined too"))
 	case "crash":
 		g.crash(t)
 	case "restart":
@@ -164,11 +164,20 @@ func (g *game) rare(t *rapid.T) {
 	}
 }
 
-func (g *game) cleanup(t *rapid.T, tag int64, scope broker.Scope) {
+func (g *game) cleanup(t *rapid.T, tag int64, quarantinedToo bool) {
+	var quarantined []*modelConversation
 	for _, c := range g.conversations {
-		if c.Tag == tag && (!c.quarantined || scope == broker.DropQuarantined) {
+		if c.Tag == tag && c.quarantined {
+			quarantined = append(quarantined, c)
+		} else if c.Tag == tag {
 			g.remove(c)
 		}
 	}
-	must(t, g.broker.Cleanup(tag, scope))
+	must(t, g.broker.Cleanup(tag))
+	if quarantinedToo {
+		for _, c := range quarantined {
+			g.remove(c)
+			must(t, g.broker.CleanupConversation(c.id))
+		}
+	}
 }

@@ -292,7 +292,7 @@ func (g *game) finish(t *rapid.T) {
 		g.check(t)
 	}
 	for tag := range int64(3) {
-		g.cleanup(t, tag+1, broker.DropQuarantined)
+		g.cleanup(t, tag+1, true)
 		g.check(t)
 	}
 	var rows int

@@ -72,7 +72,7 @@ func withRig(t *testing.T, test func(*rig)) {
 }
 
 // Cleanup is the broker's, not the test's.
-func (r *rig) Cleanup(tag int64) { must(r, r.Broker.Cleanup(tag, broker.KeepQuarantined)) }
+func (r *rig) Cleanup(tag int64) { must(r, r.Broker.Cleanup(tag)) }
 
 // serve serves queue "q" with one reader, and records the notices.
 func (r *rig) serve(s broker.Service) {

@@ -63,7 +63,7 @@ func BenchmarkScale(b *testing.B) {
 		must(b, live.Close())
 		timed("load", func() (err error) { live, err = broker.Open(store); return err })
 		timed("attempts", func() error { _, err := live.Attempts(1); return err })
-		timed("cleanup", func() error { return live.Cleanup(1, broker.KeepQuarantined) })
+		timed("cleanup", func() error { return live.Cleanup(1) })
 		must(b, errors.Join(live.Close(), store.Close()))
 	}
 }

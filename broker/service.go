@@ -35,7 +35,6 @@ type Service struct {
 type Candidate struct {
 	ID         ID
 	Tag        int64
-	Group      string
 	Rank       Rank
 	Deliveries int // counted so far
 }

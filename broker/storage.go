@@ -120,8 +120,8 @@ func (tx *Tx) store(c *conversation, before row) error {
 		c.disableOnPoison, c.group, c.label)
 }
 
-func (tx *Tx) deleteTag(tag int64, scope Scope) error {
-	if err := tx.exec("DELETE FROM conversations WHERE tag = ? AND (? OR NOT quarantined)", tag, bool(scope)); err != nil {
+func (tx *Tx) deleteTag(tag int64) error {
+	if err := tx.exec("DELETE FROM conversations WHERE tag = ? AND NOT quarantined", tag); err != nil {
 		return err
 	}
 	var kept bool

@@ -69,8 +69,6 @@ func (b *Broker) Conversation(id ID) (status Status, messages []Message, err err
 type Attempt struct {
 	Message
 	Conversation ID
-	Queue        string
-	Group        string
 	InFlight     bool // its last delivery was never answered
 }
 
@@ -79,10 +77,10 @@ type Attempt struct {
 func (b *Broker) Attempts(tag int64) (attempts []Attempt, err error) {
 	err = eachRow(b.store.DB(), func(rows *sql.Rows) error {
 		var a Attempt
-		err := rows.Scan(&a.Conversation, &a.Queue, &a.Group, &a.Type, &a.Body, &a.Deliveries, &a.InFlight)
+		err := rows.Scan(&a.Conversation, &a.Type, &a.Body, &a.Deliveries, &a.InFlight)
 		attempts = append(attempts, a)
 		return err
-	}, `SELECT c.id, c.queue, c.group_key, m.type, m.body,
+	}, `SELECT c.id, m.type, m.body,
 			iif(m.sequence = c.head, c.deliveries, m.deliveries) AS counted, c.in_flight AND m.sequence = c.head
 		FROM conversations c CROSS JOIN messages m ON m.tag = c.tag AND m.conversation = c.id
 		WHERE c.tag = ? AND NOT c.quarantined AND (c.deliveries > 0 OR c.tail - c.head > 1) AND counted > 0

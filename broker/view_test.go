@@ -122,8 +122,8 @@ func TestAttempts(t *testing.T) {
 		must(r, r.Write(func(tx *broker.Tx) error { return tx.Send(6, carried) }))
 		got, err := r.Attempts(1)
 		want := []broker.Attempt{
-			{Conversation: 5, Queue: "q", Group: "table", InFlight: true, Message: broker.Message{Type: "step", Body: []byte("running"), Deliveries: 1}},
-			{Conversation: 6, Queue: "q", Message: carried},
+			{Conversation: 5, InFlight: true, Message: broker.Message{Type: "step", Body: []byte("running"), Deliveries: 1}},
+			{Conversation: 6, Message: carried},
 		}
 		if err != nil || !reflect.DeepEqual(got, want) {
 			r.Errorf("%+v, %v", got, err)

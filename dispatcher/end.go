@@ -22,7 +22,7 @@ func (r *Run) end(cause error) {
 		stop = &halt{outcome: history.RunFailed, reason: cause.Error()}
 	}
 	if r.server != nil {
-		_ = r.d.broker.Cleanup(r.id, broker.KeepQuarantined) // a store that failed is reported below
+		_ = r.d.broker.Cleanup(r.id) // a store that failed is reported below
 		r.working.Wait()
 		r.clearServer(stop)
 	} else if r.planner != nil {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/mssql"
@@ -25,7 +24,7 @@ func (d *Dispatcher) recover() error {
 			err = d.recordAttempts(run.ID)
 		}
 		if err == nil {
-			err = d.broker.Cleanup(run.ID, broker.KeepQuarantined)
+			err = d.broker.Cleanup(run.ID)
 		}
 		if err == nil {
 			d.options.Log.Warn().Int64("run", run.ID).Str("job", run.Job).Str("server", run.Server).Msg(errDied.reason)

@@ -14,6 +14,9 @@ var (
 	// ErrNoState is wrapped by OpenReadOnly for a directory never used.
 	ErrNoState = errors.New("nothing has run here yet")
 
+	// ErrLocked is wrapped by Open for a directory that another process owns.
+	ErrLocked = errors.New("another maintd owns it; wait for that one to end, or use another --state")
+
 	// ErrClosed is returned by Write after Close.
 	ErrClosed = errors.New("the state directory is closed")
 
@@ -21,13 +24,6 @@ var (
 	errDamaged  = errors.New("the check of its pages failed")
 	errMoved    = errors.New("was deleted or replaced while maintd was running")
 )
-
-// LockedError says that another process owns the state directory.
-type LockedError struct{ Dir string }
-
-func (e *LockedError) Error() string {
-	return "another maintd owns it; wait for that one to end, or use another --state"
-}
 
 // Explain adds the directory, and the next step where one is known, to an
 // error from a query on DB. It returns nil for nil.

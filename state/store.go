@@ -41,14 +41,20 @@ type Store struct {
 }
 
 // Open makes the caller the owner of dir, creating and migrating it as needed.
-// It returns a *LockedError if the directory has an owner already.
-func Open(dir string) (*Store, error) {
+// It returns an error that wraps ErrLocked if the directory has an owner already.
+func Open(dir string) (*Store, error) { return open(dir, (*Store).own) }
+
+// OpenReadOnly opens dir for queries, whether or not it has an owner. It
+// returns an error that wraps ErrNoState if no owner has ever set it up.
+func OpenReadOnly(dir string) (*Store, error) { return open(dir, (*Store).visit) }
+
+func open(dir string, enter func(*Store) error) (*Store, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
 	s := &Store{dir: dir}
-	if err := s.own(); err != nil {
+	if err := enter(s); err != nil {
 		_ = s.Close()
 		return nil, s.Explain(err)
 	}
@@ -63,7 +69,7 @@ func (s *Store) own() (err error) {
 	if locked, err := s.lock.TryLock(); err != nil {
 		return err
 	} else if !locked {
-		return &LockedError{Dir: s.dir}
+		return ErrLocked
 	}
 	if err := makePrivateFiles(s.dir); err != nil {
 		return err
@@ -73,21 +79,6 @@ func (s *Store) own() (err error) {
 	}
 	s.readers, err = openDatabase(s.dir, readerSettings)
 	return err
-}
-
-// OpenReadOnly opens dir for queries, whether or not it has an owner. It
-// returns an error that wraps ErrNoState if no owner has ever set it up.
-func OpenReadOnly(dir string) (*Store, error) {
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return nil, err
-	}
-	s := &Store{dir: dir}
-	if err := s.visit(); err != nil {
-		_ = s.Close()
-		return nil, s.Explain(err)
-	}
-	return s, nil
 }
 
 func (s *Store) visit() (err error) {

@@ -65,7 +65,7 @@ func TestOneOwnerManyReaders(t *testing.T) {
 	owner := open(t, dir)
 	must(t, exec(owner, insert, 1))
 	_, err := state.Open(dir)
-	if _, locked := errors.AsType[*state.LockedError](err); !locked {
+	if !errors.Is(err, state.ErrLocked) {
 		t.Fatalf("second owner: %v", err)
 	}
 	for _, when := range []string{"with an owner", "without"} {

@@ -62,7 +62,7 @@ const handoverTimeout = 30 * time.Second
 func Reach(ctx context.Context, options Options) (*Client, error) {
 	for giveUp := time.Now().Add(handoverTimeout); ; time.Sleep(20 * time.Millisecond) {
 		owner, err := Own(options)
-		if _, locked := errors.AsType[*state.LockedError](err); err != nil && !locked {
+		if err != nil && !errors.Is(err, state.ErrLocked) {
 			return nil, err
 		}
 		c, dialErr := Dial(options.Dir)

@@ -22,7 +22,7 @@ type Reloaded struct {
 func Await(ctx context.Context, options Options, waiting func(pid int)) (*Owner, error) {
 	for told := false; ; {
 		owner, err := Own(options)
-		if _, locked := errors.AsType[*state.LockedError](err); !locked {
+		if !errors.Is(err, state.ErrLocked) {
 			return owner, err
 		}
 		// An owner that does not answer is starting or leaving.

@@ -68,7 +68,7 @@ func socketPath(dir string) (string, error) {
 	return path, err
 }
 
-// Own takes the state directory, or returns a *state.LockedError.
+// Own takes the state directory, or returns an error that wraps state.ErrLocked.
 func Own(options Options) (*Owner, error) {
 	path, err := socketPath(options.Dir)
 	if err != nil {
