@@ -81,15 +81,15 @@ func (g gauges) queue(q broker.QueueStatus) {
 }
 
 func (g gauges) jobs(jobs []overview.Job, runs []dispatcher.Progress) {
-	running, held := map[[3]string]float64{}, map[[3]string]bool{}
+	running, held := map[overview.JobKey]float64{}, map[overview.JobKey]bool{}
 	for _, p := range runs {
-		key := [3]string{p.Run.Job, p.Run.Server, p.Run.Part}
+		key := overview.KeyOf(p.Run)
 		running[key]++
 		held[key] = held[key] || len(p.Held) > 0
 	}
 	for _, job := range jobs {
-		key := [3]string{job.Job, job.Server, job.Part}
-		labels := key[:]
+		key := job.Key()
+		labels := []string{job.Job, job.Server, job.Part}
 		g.set(jobEnabled, oneIf(job.Enabled), labels...)
 		g.set(jobRunning, running[key], labels...)
 		g.set(jobHeld, oneIf(held[key]), labels...)

@@ -33,6 +33,15 @@ type Job struct {
 	Last, LastSuccess history.Run
 }
 
+// JobKey joins a Job to its runs.
+type JobKey struct{ Job, Server, Part string }
+
+// Key names the job.
+func (j Job) Key() JobKey { return JobKey{j.Job, j.Server, j.Part} }
+
+// KeyOf names a run's job.
+func KeyOf(run history.Run) JobKey { return JobKey{run.Job, run.Server, run.Part} }
+
 // Backup is what maintd has recorded of a database's backups and checks.
 type Backup struct {
 	backup.Age
@@ -81,13 +90,14 @@ func (r *Reader) readJobs() ([]Job, error) {
 		return nil, err
 	}
 	jobs := make([]Job, len(outlooks))
-	byName := map[[3]string]*Job{}
+	byKey := map[JobKey]*Job{}
 	for i, o := range outlooks {
-		jobs[i].Outlook, byName[[3]string{o.Job, o.Server, o.Part}] = o, &jobs[i]
+		jobs[i].Outlook = o
+		byKey[jobs[i].Key()] = &jobs[i]
 	}
 	ended, err := r.log.LatestEndings()
 	for _, run := range ended {
-		if job := byName[[3]string{run.Job, run.Server, run.Part}]; job != nil {
+		if job := byKey[KeyOf(run)]; job != nil {
 			if job.Last = run; run.Outcome == history.Succeeded {
 				job.LastSuccess = run
 			}

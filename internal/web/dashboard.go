@@ -131,9 +131,9 @@ func lastRuns(jobs []overview.Job) (runs []history.Run) {
 }
 
 func (d *dashboard) serverRows(o overview.Overview) (rows []*serverRow) {
-	running := map[[3]string]int64{}
+	running := map[overview.JobKey]int64{}
 	for _, p := range o.Running {
-		running[[3]string{p.Run.Job, p.Run.Server, p.Run.Part}] = p.Run.ID
+		running[overview.KeyOf(p.Run)] = p.Run.ID
 	}
 	byName := map[string]*serverRow{}
 	for _, job := range o.Jobs {
@@ -142,7 +142,7 @@ func (d *dashboard) serverRows(o overview.Overview) (rows []*serverRow) {
 			row = &serverRow{Name: job.Server}
 			byName[job.Server], rows = row, append(rows, row)
 		}
-		row.Jobs = append(row.Jobs, jobChip{job, running[[3]string{job.Job, job.Server, job.Part}]})
+		row.Jobs = append(row.Jobs, jobChip{job, running[job.Key()]})
 		switch job.Last.Outcome {
 		case history.RunFailed:
 			row.failed, d.Failed = row.failed+1, d.Failed+1
