@@ -13,6 +13,7 @@ import (
 	"github.com/maintd/maintd/internal/daemon"
 	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/internal/value"
 )
 
 func (a *app) scheduleCommand() *cobra.Command {
@@ -138,5 +139,5 @@ func zoned(t time.Time) string {
 	case t.Second() != 0:
 		return t.Format("Mon 2006-01-02 15:04:05 MST")
 	}
-	return t.Format("Mon 2006-01-02 15:04 MST")
+	return t.Format(value.Moment)
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/maintd/maintd/internal/value"
 )
 
 // Schedule says when a job starts: whenever one of its rules does.
@@ -34,7 +36,7 @@ type period struct{ length, every day }
 func (s *Schedule) Next(after time.Time) time.Time {
 	var next time.Time
 	for _, rule := range s.Rules {
-		next = earlier(next, rule.next(after, s.Zone))
+		next = value.Earliest(next, rule.next(after, s.Zone))
 	}
 	return next
 }
@@ -63,17 +65,8 @@ func (s *Schedule) CheckInside(w *Window, from time.Time) error {
 		}
 		start = s.Next(opens.Add(-time.Nanosecond))
 	}
-	const layout = "Mon 2006-01-02 15:04 MST"
 	return fmt.Errorf("%q never fires inside window %q: it next fires on %s, and the window opens on %s; move one of them",
-		s, w.Name, first.Format(layout), w.NextOpen(first).Format(layout))
-}
-
-// earlier treats the zero time as never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
+		s, w.Name, first.Format(value.Moment), w.NextOpen(first).Format(value.Moment))
 }
 
 func (r Rule) next(after time.Time, zone *time.Location) time.Time {
@@ -101,9 +94,9 @@ func (r Rule) nextOn(d day, after time.Time, zone *time.Location) (next time.Tim
 		}
 		switch first, last := d.instants(c, zone); {
 		case first.After(after):
-			next = earlier(next, first)
+			next = value.Earliest(next, first)
 		case last.After(after) && r.frequent():
-			next = earlier(next, last)
+			next = value.Earliest(next, last)
 		}
 	}
 	return next

@@ -7,6 +7,7 @@ import (
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/calendar"
 	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -107,7 +108,7 @@ func (e *entry) nextWake(now time.Time) (wake time.Time) {
 		wake = e.job.Schedule.Next(e.Seen)
 	}
 	if e.Owed.exists() {
-		wake = earlier(wake, opening(e.job, now))
+		wake = value.Earliest(wake, opening(e.job, now))
 	}
 	return wake
 }
@@ -154,12 +155,5 @@ func lastStart(s *calendar.Schedule, first, now time.Time) time.Time {
 	return last
 }
 
-// reached and earlier treat the zero time as never.
+// reached treats the zero time as never.
 func reached(t, now time.Time) bool { return !t.IsZero() && !t.After(now) }
-
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || reached(b, a) {
-		return b
-	}
-	return a
-}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/internal/value"
 )
 
 // miss is a start that did not take place.
@@ -48,7 +49,7 @@ func missedEvents(misses []miss) (events []notify.Event) {
 			events = append(events, notify.Event{Kind: notify.Missed, Job: m.job, Server: m.server, Summary: m.job + " on " + m.server + " missed a start"})
 		}
 		event := &events[at]
-		event.Details = append(event.Details, fmt.Sprintf("%s, due %s: %s", m.server, m.due.Format("Mon 2006-01-02 15:04 MST"), m.reason))
+		event.Details = append(event.Details, fmt.Sprintf("%s, due %s: %s", m.server, m.due.Format(value.Moment), m.reason))
 		if event.Server != m.server {
 			event.Server, event.Summary = "", fmt.Sprintf("%s missed %d starts on its servers", m.job, len(event.Details))
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -88,7 +89,7 @@ func (s *scheduler) loop(ctx context.Context, interrupt <-chan struct{}) (err er
 			}
 		}
 		last = now
-		timer.Reset(earlier(wake, now.Add(longestSleep)).Sub(s.host.Now()))
+		timer.Reset(value.Earliest(wake, now.Add(longestSleep)).Sub(s.host.Now()))
 		select {
 		case <-timer.C:
 		case run := <-s.ended:
@@ -137,7 +138,7 @@ func (s *scheduler) pass(ctx context.Context, now time.Time, setBack bool) (wake
 		e.wake = e.nextWake(now)
 	}
 	for _, e := range s.entries {
-		wake = earlier(wake, e.wake)
+		wake = value.Earliest(wake, e.wake)
 	}
 	return wake, errors.Join(err, s.save())
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/internal/value"
 )
 
 // percent is a position or a length in a chart, which then fits any screen.
@@ -37,7 +38,7 @@ func newAxis(run history.Run) axis {
 	a := axis{run.Started, run.Started.Add(length)}
 	for _, edge := range []time.Time{run.WindowOpen, run.WindowClose} {
 		if near.has(edge) {
-			a = axis{earliest(a.start, edge), latest(a.end, edge)}
+			a = axis{value.Earliest(a.start, edge), value.Latest(a.end, edge)}
 		}
 	}
 	return axis{a.start.Add(-length / 200), a.end.Add(length / 200)}
@@ -87,18 +88,4 @@ func (a axis) ticks() (ticks []tick) {
 		ticks = append(ticks, tick{a.at(t), t.Local().Format(layout)})
 	}
 	return ticks
-}
-
-func earliest(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

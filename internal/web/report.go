@@ -133,7 +133,7 @@ func (r *report) findBounds(attempts []attempt, axis axis) {
 		if t.Elapsed += a.elapsed(); a.ending != triedAgain {
 			t.Steps++
 		}
-		t.start, t.end = earliest(t.start, a.start), latest(t.end, a.end)
+		t.start, t.end = value.Earliest(t.start, a.start), value.Latest(t.end, a.end)
 		busy, readers[a.reader] = busy+a.elapsed(), true
 	}
 	if len(tables) == 0 {
