@@ -56,6 +56,18 @@ func (s Server) Connect() (mssql.DSN, error) {
 	return s.DSN.WithPassword(password), nil
 }
 
+// Pool returns a pool for the server, which the caller closes. A nil dialer uses the network.
+func (s Server) Pool(dialer mssql.Dialer) (*mssql.Pool, error) {
+	dsn, err := s.Connect()
+	if err != nil {
+		return nil, err
+	}
+	return mssql.NewPool(dsn, dialer), nil
+}
+
+// at reports whether a DSN leads to this server.
+func (s Server) at(dsn mssql.DSN) bool { return strings.EqualFold(s.DSN.Address(), dsn.Address()) }
+
 func (s Server) withPassword(handed map[string]Password) Server {
 	if password, ok := handed[s.Name]; ok {
 		s.password.handed = &password
@@ -82,6 +94,3 @@ func (s Secret) Read() (string, error) {
 	}
 	return value.ReadSecret(s.Env, s.File)
 }
-
-// at reports whether a DSN leads to this server.
-func (s Server) at(dsn mssql.DSN) bool { return strings.EqualFold(s.DSN.Address(), dsn.Address()) }

@@ -2,22 +2,16 @@ package main
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"strconv"
 
-	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
 
-	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/internal/control"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/terminal"
-	"github.com/maintd/maintd/state"
 )
 
 const defaultConfig = "maintd.yaml"
@@ -68,107 +62,6 @@ func (a *app) servers(name string) ([]config.Server, error) {
 	return servers, control.Usage(err)
 }
 
-// stateDir needs no config when --state is given, so a broken one never stands in the way of an abort.
-func (a *app) stateDir() (string, error) {
-	if a.stateFlag != "" {
-		return a.stateFlag, nil
-	}
-	c, err := a.optionalConfig()
-	if err != nil {
-		return "", fmt.Errorf("%w\nthe config says where the state is; fix it, or give --state", err)
-	}
-	if c.State != "" {
-		return c.State, nil
-	}
-	return state.DefaultDir()
-}
-
-// withOwner calls use with the state directory's owner, which this process becomes if there is none.
-func (a *app) withOwner(ctx context.Context, log zerolog.Logger, use func(*control.Client) error) error {
-	dir, err := a.stateDir()
-	if err != nil {
-		return err
-	}
-	options := control.Options{Dir: dir, Tasks: allTasks, Log: log}
-	if c, err := a.optionalConfig(); err == nil {
-		options.Notify, options.History = c.Notify, c.History
-	}
-	client, err := control.Reach(ctx, options)
-	if err != nil {
-		return err
-	}
-	err = use(client)
-	closing := client.Close(func() {
-		terminal.Line(a.errOut, "This process hosts runs that others started, and stays until they end; `maintd run --abort` stops them.")
-	})
-	if err == nil {
-		return closing
-	}
-	return err
-}
-
-// withHistory calls use with the history, or returns state.ErrNoState.
-func (a *app) withHistory(use func(history.Log) error) error {
-	return a.withStore(func(store *state.Store) error { return use(history.New(store)) })
-}
-
-func (a *app) withStore(use func(*state.Store) error) error {
-	dir, err := a.stateDir()
-	if err != nil {
-		return err
-	}
-	store, err := state.OpenReadOnly(dir)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	return use(store)
-}
-
-// withQueues calls use with the owner's live view of the broker, or else the
-// one on disk, or returns state.ErrNoState.
-func (a *app) withQueues(use func(broker.View, history.Log) error) error {
-	return a.withStore(func(store *state.Store) error {
-		client, err := control.Dial(store.Dir())
-		if errors.Is(err, control.ErrNoOwner) {
-			return use(broker.Stored(store), history.New(store))
-		}
-		if err != nil {
-			return err
-		}
-		defer client.Close(nil)
-		return use(client, history.New(store))
-	})
-}
-
-// unlessEmpty treats a state directory that was never used as one with nothing in it.
-func unlessEmpty(err error) error {
-	if isEmpty(err) {
-		return nil
-	}
-	return err
-}
-
-func isEmpty(err error) bool { return errors.Is(err, state.ErrNoState) }
-
-// print writes a result as JSON if that was asked for, and otherwise calls text.
-func (a *app) print(result any, text func()) error {
-	if a.json {
-		return a.printJSON(result)
-	}
-	text()
-	return nil
-}
-
-func (a *app) printJSON(result any) error {
-	encoder := json.NewEncoder(a.out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(result)
-}
-
-func (a *app) line(format string, args ...any) { terminal.Line(a.out, format, args...) }
-
 // parseID reads the number of a run or a conversation.
 func parseID(text, of string) (int64, error) {
 	id, err := strconv.ParseInt(text, 10, 64)
@@ -183,4 +76,16 @@ func firstOr(args []string, otherwise string) string {
 		return otherwise
 	}
 	return args[0]
+}
+
+// group is a command that only holds others. A misspelt one is an error, where cobra would print help and succeed.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: short, Example: commands[0].Example, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return usagef("`%s` needs a subcommand, such as %s; see `%[1]s --help`", cmd.CommandPath(), commands[0].Name())
+		},
+	}
+	cmd.AddCommand(commands...)
+	return cmd
 }

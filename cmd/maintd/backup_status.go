@@ -34,16 +34,15 @@ func (a *app) backupStatus(ctx context.Context, name string) error {
 	}
 	defer all.close()
 	result := make([]serverAges, len(selected))
-	readAll := func(log *history.Log) {
+	err = a.withHistoryIfAny(func(log *history.Log) error {
 		var reads sync.WaitGroup
 		for i, server := range selected {
 			reads.Go(func() { result[i] = readAges(ctx, server, all, log) })
 		}
 		reads.Wait()
-	}
-	if err := a.withHistory(func(log history.Log) error { readAll(&log); return nil }); isEmpty(err) {
-		readAll(nil)
-	} else if err != nil {
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	err = a.print(struct {
@@ -91,7 +90,7 @@ func (a *app) printAges(servers []serverAges) {
 	table.Print(a.out, "")
 	for _, s := range servers {
 		if s.Error != "" {
-			terminal.Block(a.errOut, "", "maintd: "+s.Server+" was not read, so only maintd's own record of it is shown: "+s.Error)
+			a.complain(s.Server + " was not read, so only maintd's own record of it is shown: " + s.Error)
 		}
 	}
 }

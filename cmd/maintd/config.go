@@ -34,18 +34,6 @@ func (a *app) configCommand() *cobra.Command {
 	})
 }
 
-// group is a command that only holds others. A misspelt one is an error, where cobra would print help and succeed.
-func group(name, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: name, Short: short, Example: commands[0].Example, Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return usagef("`%s` needs a subcommand, such as %s; see `%[1]s --help`", cmd.CommandPath(), commands[0].Name())
-		},
-	}
-	cmd.AddCommand(commands...)
-	return cmd
-}
-
 func (a *app) checkConfig() error {
 	c, err := a.config()
 	if err != nil {
@@ -65,9 +53,7 @@ func (a *app) checkConfig() error {
 	}
 	result.Jobs = slices.Compact(result.Jobs)
 	return a.print(result, func() {
-		for _, warning := range c.Warnings {
-			terminal.Line(a.errOut, "warning: %s", warning)
-		}
+		a.warn(c.Warnings)
 		a.line("%s is valid: %s, %s.", result.File, terminal.Count(len(result.Servers), "server"), terminal.Count(len(result.Jobs), "job"))
 	})
 }

@@ -174,7 +174,7 @@ func (a *app) retryConversations(ctx context.Context, args []string, ignoreWindo
 		if err != nil {
 			return err
 		}
-		terminal.Line(a.errOut, "Retrying %s.", terminal.Count(len(ids), "conversation"))
+		a.note("Retrying %s.", terminal.Count(len(ids), "conversation"))
 		return a.conclude(a.follow(false, func(report func(control.Report)) error {
 			for _, id := range ids {
 				if err := owner.Retry(ctx, id, a.dsn, ignoreWindow, report); err != nil {

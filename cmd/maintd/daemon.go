@@ -19,7 +19,6 @@ import (
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/daemon"
 	"github.com/maintd/maintd/internal/metrics"
-	"github.com/maintd/maintd/internal/terminal"
 )
 
 func (a *app) daemonCommand() *cobra.Command {
@@ -156,9 +155,7 @@ func (a *app) reload() error {
 		return err
 	}
 	return a.print(result, func() {
-		for _, warning := range result.Warnings {
-			terminal.Line(a.errOut, "warning: %s", warning)
-		}
+		a.warn(result.Warnings)
 		a.line("The daemon has reloaded %s.", result.File)
 		if len(result.NeedRestart) > 0 {
 			a.line("Restart it for these changes: %s.", strings.Join(result.NeedRestart, ", "))

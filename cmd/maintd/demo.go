@@ -41,11 +41,11 @@ func (a *app) demo(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	terminal.Line(a.errOut, "Updating the modified statistics of AdventureWorks, 1,000 times its size, with FULLSCAN.")
-	terminal.Line(a.errOut, "The server is simulated: %d cores, and %d times as fast as real time.", e.Server.Cores, demoSpeed)
+	a.note("Updating the modified statistics of AdventureWorks, 1,000 times its size, with FULLSCAN.")
+	a.note("The server is simulated: %d cores, and %d times as fast as real time.", e.Server.Cores, demoSpeed)
 	var runs []demoRun
 	for _, readers := range []int{1, e.Server.Cores} {
-		terminal.Line(a.errOut, "With %s:", terminal.Count(readers, "reader"))
+		a.note("With %s:", terminal.Count(readers, "reader"))
 		run, err := a.demoRun(ctx, e, readers)
 		if err != nil {
 			return err
@@ -90,6 +90,6 @@ func (a *app) demoRun(ctx context.Context, e estate.Estate, readers int) (histor
 		return history.Run{}, apart.conclude(result, err)
 	}
 	run := result.Runs[0].Run
-	terminal.Line(a.errOut, "  %s in %s of real time", terminal.Tally(run), value.Rough(run.Elapsed()))
+	a.note("  %s in %s of real time", terminal.Tally(run), value.Rough(run.Elapsed()))
 	return run, nil
 }

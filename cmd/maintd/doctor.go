@@ -111,7 +111,7 @@ func (a *app) doctorByDSN(o *doctor.Options, name string) error {
 			return control.Usage(err)
 		}
 	}
-	terminal.Line(a.errOut, "No config has this server, so it is checked for the jobs that `maintd init` would write.")
+	a.note("No config has this server, so it is checked for the jobs that `maintd init` would write.")
 	o.JobsOn = func(ctx context.Context, server config.Server, pool *mssql.Pool) ([]config.Job, error) {
 		proposal, err := starter.Propose(ctx, pool, server)
 		if err != nil {

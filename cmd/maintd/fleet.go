@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/mssql"
 )
@@ -49,24 +50,34 @@ func (a *app) reach(ctx context.Context, name string) (selected, all fleet, err 
 	return selected, all, nil
 }
 
+// reachDSN connects to the server that --dsn names. The caller closes its pool.
+func (a *app) reachDSN(ctx context.Context) (contact, error) {
+	server, err := config.ServerAt(a.dsn)
+	if err != nil {
+		return contact{}, control.Usage(err)
+	}
+	c := connect(ctx, server)
+	return c, c.err
+}
+
 func (f fleet) connect(ctx context.Context) {
 	var tries sync.WaitGroup
 	for i := range f {
-		tries.Go(func() {
-			c := &f[i]
-			var dsn mssql.DSN
-			if dsn, c.err = c.Connect(); c.err != nil {
-				return
-			}
-			pool := mssql.NewPool(dsn, nil)
-			if _, c.err = pool.Server(ctx); c.err == nil {
-				c.pool = pool
-			} else {
-				pool.Close()
-			}
-		})
+		tries.Go(func() { f[i] = connect(ctx, f[i].Server) })
 	}
 	tries.Wait()
+}
+
+func connect(ctx context.Context, server config.Server) contact {
+	pool, err := server.Pool(nil)
+	if err != nil {
+		return contact{Server: server, err: err}
+	}
+	if _, err := pool.Server(ctx); err != nil {
+		pool.Close()
+		return contact{Server: server, err: err}
+	}
+	return contact{Server: server, pool: pool}
 }
 
 func (c contact) replicates(ctx context.Context) bool {

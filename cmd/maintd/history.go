@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -165,17 +166,7 @@ func (a *app) printSteps(result stepsResult) {
 	}
 	table := terminal.NewTable("RUN", "CONVERSATION", "TABLE", "KIND", "STARTED", "ELAPSED", "OUTCOME", "WHY")
 	for _, s := range result.Steps {
-		why := s.Detail
-		if why == "" {
-			why = s.Reason
-		}
-		table.Add(s.Run, terminal.OrDash(s.Conversation), s.Object, s.Kind, terminal.Time(s.Started), value.Rough(s.Elapsed()), s.Outcome, why)
+		table.Add(s.Run, terminal.OrDash(s.Conversation), s.Object, s.Kind, terminal.Time(s.Started), value.Rough(s.Elapsed()), s.Outcome, cmp.Or(s.Detail, s.Reason))
 	}
 	table.Print(a.out, "No steps match.")
-}
-
-func (a *app) mentionLimit(rows, limit int) {
-	if rows == limit && limit > 0 {
-		terminal.Line(a.errOut, "These are the first %d; --limit 0 shows all.", limit)
-	}
 }

@@ -95,15 +95,11 @@ func readCommands(file string, stdin io.Reader) (_ ola.Commands, err error) {
 
 // askServer reads the facts of the server that --dsn names and, if wanted, its Agent jobs.
 func (a *app) askServer(ctx context.Context, commands *ola.Commands, agentJobs bool) (*ola.Server, error) {
-	servers, all, err := a.reach(ctx, "")
+	c, err := a.reachDSN(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer all.close()
-	c := servers[0]
-	if c.err != nil {
-		return nil, c.err
-	}
+	defer c.pool.Close()
 	if agentJobs {
 		if *commands, err = ola.ReadAgent(ctx, c.pool); err != nil {
 			return nil, err
@@ -127,15 +123,15 @@ func (a *app) printImport(result ola.Result) error {
 		return err
 	}
 	for _, finding := range result.Findings {
-		terminal.Line(a.errOut, "%s", finding)
+		a.note("%s", finding)
 	}
 	if len(result.Disable) > 0 {
-		terminal.Line(a.errOut, "Once `maintd daemon` runs, disable the replaced Agent jobs. These statements were not run:")
+		a.note("Once `maintd daemon` runs, disable the replaced Agent jobs. These statements were not run:")
 	}
 	for _, statement := range result.Disable {
-		terminal.Line(a.errOut, "  %s", statement)
+		a.note("  %s", statement)
 	}
-	terminal.Line(a.errOut, "Imported %s, with %s.", terminal.Count(len(result.Jobs), "job"), terminal.Count(result.Problems(), "problem"))
+	a.note("Imported %s, with %s.", terminal.Count(len(result.Jobs), "job"), terminal.Count(result.Problems(), "problem"))
 	if result.Problems() > 0 {
 		return exitFailed
 	}

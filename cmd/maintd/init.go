@@ -37,15 +37,11 @@ func (a *app) initConfig(ctx context.Context) error {
 	if a.dsn == "" {
 		return usagef("give the server, as in `maintd init --dsn sqlserver://user@host`, with the password in MAINTD_PASSWORD")
 	}
-	servers, all, err := a.reach(ctx, "")
+	c, err := a.reachDSN(ctx)
 	if err != nil {
 		return err
 	}
-	defer all.close()
-	c := servers[0]
-	if c.err != nil {
-		return c.err
-	}
+	defer c.pool.Close()
 	proposal, err := starter.Propose(ctx, c.pool, c.Server)
 	if err != nil {
 		return err

@@ -17,7 +17,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/internal/control"
-	"github.com/maintd/maintd/internal/terminal"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
 	"github.com/maintd/maintd/tasks/checkdb"
@@ -81,7 +80,7 @@ func execute(ctx context.Context, args []string, out, errOut io.Writer) int {
 	} else if errors.Is(err, context.Canceled) {
 		code, err = exitAborted, errors.New("interrupted")
 	}
-	terminal.Block(errOut, "", "maintd: "+err.Error())
+	a.complain(err.Error())
 	if a.json {
 		_ = a.printJSON(struct {
 			Error string   `json:"error"`

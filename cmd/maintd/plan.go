@@ -58,17 +58,14 @@ func (a *app) plan(ctx context.Context, f planFlags, names []string) error {
 	}
 
 	previews := make([]dispatcher.Preview, len(jobs))
-	planAll := func(log *history.Log) error {
+	err = a.withHistoryIfAny(func(log *history.Log) error {
 		for i, job := range jobs {
 			if previews[i], err = dispatcher.Plan(ctx, job, dispatcher.PreviewOptions{History: log, Readers: f.readers, Measure: !f.noMeasure}); err != nil {
 				return fmt.Errorf("%s on %s: %w", job.Name, job.Server.Name, err)
 			}
 		}
 		return nil
-	}
-	if err = a.withHistory(func(log history.Log) error { return planAll(&log) }); isEmpty(err) {
-		err = planAll(nil)
-	}
+	})
 	if err != nil {
 		return err
 	}
@@ -86,7 +83,7 @@ func (a *app) plan(ctx context.Context, f planFlags, names []string) error {
 	}
 	for _, p := range previews {
 		for _, problem := range p.Problems {
-			terminal.Block(a.errOut, "", "maintd: "+problem)
+			a.complain(problem)
 		}
 		if err == nil && (len(p.Problems) > 0 || slices.ContainsFunc(p.Skips, func(s dispatcher.PlannedSkip) bool { return s.Fails })) {
 			err = exitFailed
@@ -176,13 +173,4 @@ func (a *app) printScript(previews []dispatcher.Preview) error {
 		}
 	}
 	return nil
-}
-
-// printSQL keeps every byte for a file or a pipe, where the script must run, and none that controls a terminal.
-func (a *app) printSQL(script string) {
-	if terminal.Is(a.out) {
-		terminal.Block(a.out, "", script)
-	} else {
-		fmt.Fprint(a.out, script)
-	}
 }

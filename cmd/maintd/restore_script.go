@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/terminal"
 	"github.com/maintd/maintd/tasks/backup"
 	"github.com/maintd/maintd/tasks/backup/chain"
 )
@@ -88,7 +87,7 @@ func (a *app) scriptFromServer(ctx context.Context, f restoreFlags, request back
 	if recordErr != nil {
 		return script, fmt.Errorf("from msdb: %w\nfrom maintd's own record: %w", err, recordErr)
 	}
-	terminal.Block(a.errOut, "", fmt.Sprintf("maintd: %v\nThe script comes from maintd's own record.", err))
+	a.complain(err.Error() + "\nThe script comes from maintd's own record.")
 	return script, nil
 }
 

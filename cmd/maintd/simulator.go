@@ -11,7 +11,6 @@ import (
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/simulator"
 	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/terminal"
 )
 
 type simulatorFlags struct {
@@ -63,7 +62,7 @@ func (a *app) simulate(ctx context.Context, f simulatorFlags) error {
 		return err
 	}
 	a.line("%s", server.DSN())
-	terminal.Line(a.errOut, "Simulating %s at %gx; Ctrl-C stops it.", server.Name(), f.speed)
+	a.note("Simulating %s at %gx; Ctrl-C stops it.", server.Name(), f.speed)
 	<-ctx.Done()
 	return server.Close()
 }

@@ -164,11 +164,10 @@ func (o *Owner) abort(ctx context.Context, req AbortRequest, emit func(Report) e
 }
 
 func instanceName(ctx context.Context, server config.Server) (string, error) {
-	dsn, err := server.Connect()
+	pool, err := server.Pool(nil)
 	if err != nil {
 		return "", err
 	}
-	pool := mssql.NewPool(dsn, nil)
 	defer pool.Close()
 	facts, err := pool.Server(ctx)
 	return facts.Name, err

@@ -25,19 +25,6 @@ type line[Out any] struct {
 
 type nothing struct{}
 
-// UsageError is a mistake in what was asked for, rather than a failure of the work.
-type UsageError struct{ error }
-
-// Usage marks an error as a UsageError. It returns nil for nil.
-func Usage(err error) error {
-	if err == nil {
-		return nil
-	}
-	return UsageError{err}
-}
-
-func (e UsageError) Unwrap() error { return e.error }
-
 // ErrOwnerGone means that the owner stopped in the middle of a call.
 var ErrOwnerGone = errors.New("the maintd process that owns the state directory stopped; `maintd run --abort` ends what it left on the server")
 
