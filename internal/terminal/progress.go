@@ -8,12 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
-
-	"github.com/mattn/go-runewidth"
-	"github.com/vbauerster/mpb/v8"
-	"github.com/vbauerster/mpb/v8/decor"
 
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/history"
@@ -25,30 +20,26 @@ import (
 // elsewhere as a plain line for each step that ends.
 type Progress struct {
 	out  io.Writer
-	bars *mpb.Progress // nil unless out is a terminal
-	bar  *mpb.Bar
+	live *liveLines // nil unless out is a terminal
 
-	mu        sync.Mutex
 	runs      map[int64]dispatcher.Progress
 	mentioned map[lingeringPhase]time.Time
 }
 
-// NewProgress starts the display, which the caller closes.
+// NewProgress starts the display, which one goroutine uses and then closes.
 func NewProgress(w io.Writer) *Progress {
 	p := &Progress{out: w, runs: map[int64]dispatcher.Progress{}, mentioned: map[lingeringPhase]time.Time{}}
 	if Is(w) {
-		p.bars = mpb.New(mpb.WithOutput(w))
-		p.out = p.bars
-		p.bar = p.bars.New(0, mpb.NopStyle(), mpb.BarTopExtender(mpb.BarFillerFunc(p.draw)))
+		p.live = newLiveLines(w)
+		p.out = p.live
 	}
 	return p
 }
 
 // Close takes the live lines off the terminal.
 func (p *Progress) Close() {
-	if p.bars != nil {
-		p.bar.Abort(true)
-		p.bars.Wait()
+	if p.live != nil {
+		p.live.set(nil)
 	}
 }
 
@@ -57,12 +48,10 @@ func (p *Progress) Say(format string, args ...any) { Line(p.out, format, args...
 
 // Show takes in the latest of one run.
 func (p *Progress) Show(u dispatcher.Update) {
-	p.mu.Lock()
 	stopped := u.Stopping && !p.runs[u.Run.ID].Stopping && len(u.Readers) > 0
 	if p.runs[u.Run.ID] = u.Progress; !u.Run.Ended.IsZero() {
 		delete(p.runs, u.Run.ID)
 	}
-	p.mu.Unlock()
 
 	prefix := fmt.Sprintf("%s on %s:", u.Run.Job, u.Run.Server)
 	for _, e := range u.Events {
@@ -70,12 +59,13 @@ func (p *Progress) Show(u dispatcher.Update) {
 	}
 	var lines bytes.Buffer // there can be thousands a second
 	for _, s := range u.Steps {
-		if p.bars == nil || s.Outcome == history.Failed {
+		if p.live == nil || s.Outcome == history.Failed {
 			Line(&lines, "%s %s", prefix, StepLine(s))
 		}
 	}
 	_, _ = lines.WriteTo(p.out)
-	if p.bars != nil {
+	if p.live != nil {
+		p.live.set(p.lines())
 		return
 	}
 	if stopped {
@@ -106,30 +96,24 @@ func allLingering(run dispatcher.Progress) []mssql.Lingering {
 	return all
 }
 
-func (p *Progress) draw(w io.Writer, stats decor.Statistics) error {
-	const mostReaders = 32
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	var lines []string
+func (p *Progress) lines() (lines []string) {
+	_, height := p.live.size()
 	for _, id := range slices.Sorted(maps.Keys(p.runs)) {
 		run := p.runs[id]
-		lines = append(lines, fmt.Sprintf("%s on %s  %s  %s", run.Run.Job, run.Run.Server, gauge(run), Headline(run)))
+		lines = append(lines, fmt.Sprintf("%s %s  %s on %s", gauge(run), Headline(run), run.Run.Job, run.Run.Server))
 		for _, note := range Notes(run) {
 			lines = append(lines, "  "+note)
 		}
-		for _, r := range run.Readers[:min(len(run.Readers), mostReaders/len(p.runs))] {
+		for _, r := range run.Readers[:min(len(run.Readers), max(height/len(p.runs)-1, 0))] {
 			lines = append(lines, fmt.Sprintf("  %2d %7s  %s  %s, %s  %s", r.Number, Seconds(r.Seconds), r.Object, r.Kind, Count(r.Cores, "core"), ReaderState(r)))
 		}
 	}
-	for _, line := range lines {
-		fmt.Fprintln(w, runewidth.Truncate(value.Plain(line), stats.AvailableWidth, "…"))
-	}
-	return nil
+	return lines
 }
 
 // gauge goes by time, since a few tables take most of it.
 func gauge(run dispatcher.Progress) string {
-	const width = 20
+	const width = 12
 	elapsed, filled := run.Run.Elapsed().Seconds(), 0
 	if run.Tables > 0 && elapsed > 0 {
 		filled = int(width * elapsed / (elapsed + run.SecondsLeft))
@@ -139,7 +123,7 @@ func gauge(run dispatcher.Progress) string {
 
 // Headline says how far a run has come.
 func Headline(run dispatcher.Progress) string {
-	text := fmt.Sprintf("%d/%d tables, %s elapsed", run.Finished, run.Tables, value.Rough(run.Run.Elapsed()))
+	text := fmt.Sprintf("%d/%d %s, %s elapsed", run.Finished, run.Tables, units(run.Run), value.Rough(run.Run.Elapsed()))
 	switch {
 	case run.Stopping:
 		return text + ", stopping"

@@ -3,6 +3,7 @@ package terminal
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/maintd/maintd/internal/history"
@@ -34,6 +35,15 @@ func Tally(run history.Run) string {
 	return text
 }
 
+// units names what a run counts.
+func units(run history.Run) string {
+	onTable := func(t history.TableTime) bool { return t.Table != "" }
+	if run.Task == "backup" || len(run.Slowest) > 0 && !slices.ContainsFunc(run.Slowest, onTable) {
+		return "databases"
+	}
+	return "tables"
+}
+
 // Summary prints how a run ended, with some of the steps that were not done.
 func Summary(w io.Writer, run history.Run, notDone []history.Step) {
 	headline := fmt.Sprintf("Run %d, %s on %s: %s", run.ID, run.Job, run.Server, run.Outcome)
@@ -44,14 +54,14 @@ func Summary(w io.Writer, run history.Run, notDone []history.Step) {
 	if run.Steps == (history.Counts{}) && run.Outcome != history.Succeeded && run.Outcome != history.RunAborted {
 		return
 	}
-	Line(w, "  tables   %s", Tally(run))
-	Line(w, "  time     %s elapsed, %s of statements, on %s", value.Rough(run.Elapsed()), Seconds(run.StatementSeconds), Count(run.Readers, "reader"))
+	Line(w, "  %-9s  %s", units(run), Tally(run))
+	Line(w, "  time       %s elapsed, %s of statements, on %s", value.Rough(run.Elapsed()), Seconds(run.StatementSeconds), Count(run.Readers, "reader"))
 	for i, t := range run.Slowest {
 		label := ""
 		if i == 0 {
 			label = "slowest"
 		}
-		Line(w, "  %-7s  %s  %s", label, Seconds(t.Seconds), t.Object)
+		Line(w, "  %-9s  %s  %s", label, Seconds(t.Seconds), t.Object)
 	}
 	for _, s := range notDone {
 		Line(w, "  %s", StepLine(s))
