@@ -21,9 +21,11 @@ func repair(ctx context.Context, x tasks.Execution, settings *Settings) (result 
 		return result, err
 	}
 	if f.Action != reorganize && !f.Resume {
-		if result, err = f.needRoom(ctx, x); result.Skipped != "" || err != nil {
+		var release func()
+		if result, release, err = f.needRoom(ctx, x); result.Skipped != "" || err != nil {
 			return result, err
 		}
+		defer release()
 	}
 	// The lock timeout must not cut the low-priority wait short.
 	if err := settings.SetLockTimeout(ctx, x.Session, f.Wait); err != nil {

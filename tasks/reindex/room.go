@@ -2,6 +2,7 @@ package reindex
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/maintd/maintd/internal/mssql"
@@ -13,7 +14,7 @@ const (
 	pageBytes  = 8192
 	pagesPerMB = 128
 
-	filesQuery = `SELECT u.unallocated_extent_page_count, d.size, d.max_size, d.growth, %s
+	filesQuery = `SELECT u.unallocated_extent_page_count, d.size, d.max_size, d.growth, d.data_space_id, %s
 FROM sys.database_files AS d JOIN sys.dm_db_file_space_usage AS u ON u.file_id = d.file_id %s
 WHERE EXISTS (SELECT 1 FROM ` + catalog.Placement + `
  WHERE i.object_id = %d AND i.index_id = %d AND %d IN (0, p.destination_id) AND ` + catalog.Filegroup + ` = d.data_space_id)`
@@ -26,6 +27,7 @@ type dataFile struct {
 	free, size int64
 	// maxSize is -1 for no limit; growth is 0 for a file that does not grow.
 	maxSize, growth int64
+	filegroup       int
 	volume          volume
 	// volumeFree is in bytes, and negative when unknown.
 	volumeFree int64
@@ -59,20 +61,28 @@ func room(files []dataFile) (pages int64) {
 }
 
 // needRoom returns a result that is skipped if the rebuild's copy does not fit.
-func (f fix) needRoom(ctx context.Context, x tasks.Execution) (result tasks.Result, err error) {
+// Otherwise the room is the rebuild's until release is called.
+func (f fix) needRoom(ctx context.Context, x tasks.Execution) (result tasks.Result, release func(), err error) {
+	release = func() {}
 	columns, join := volumeColumns, volumeJoin
 	if x.Server.Edition == mssql.AzureDatabase {
 		columns, join = "N'', 0, -1", ""
 	}
 	files, err := mssql.Query(ctx, x.Session, fmt.Sprintf(filesQuery, columns, join, f.Table.ID, f.Target.Index, f.Target.Partition), func(d *dataFile) []any {
-		return []any{&d.free, &d.size, &d.maxSize, &d.growth, &d.volume.mountPoint, &d.volume.bytes, &d.volumeFree}
+		return []any{&d.free, &d.size, &d.maxSize, &d.growth, &d.filegroup, &d.volume.mountPoint, &d.volume.bytes, &d.volumeFree}
 	})
 	if mssql.Denied(err) {
-		return tasks.Result{Warnings: []string{"without VIEW SERVER STATE on " + x.Server.Name + ", maintd cannot check that a rebuild has room for its copy"}}, nil
+		return tasks.Result{Warnings: []string{"without VIEW SERVER STATE on " + x.Server.Name + ", maintd cannot check that a rebuild has room for its copy"}}, release, nil
+	}
+	if err != nil || len(files) == 0 {
+		return result, release, err
 	}
 	free := room(files)
-	if err != nil || len(files) == 0 || free >= f.Pages {
-		return result, err
+	switch taken, wait := reserved.take(filegroup{x.Pool, x.Database.Name, files[0].filegroup}, f.Pages, free); {
+	case taken != nil:
+		return result, taken, nil
+	case wait:
+		return result, release, mssql.Mark(mssql.Busy, errors.New("the filegroup has no room for this copy beside those of the rebuilds that are running"))
 	}
 	reason := fmt.Sprintf("no room to rebuild: the copy needs %d MB and the filegroup has %d MB, growth included", f.Pages/pagesPerMB, free/pagesPerMB)
 	result.Skipped, result.Next = reason, f.Instead
@@ -81,5 +91,5 @@ func (f fix) needRoom(ctx context.Context, x tasks.Execution) (result tasks.Resu
 	} else {
 		result.Skips = []tasks.Skip{{Schema: x.Schema, Table: x.Table, Target: f.Target.label(), Reason: reason, Fails: true}}
 	}
-	return result, nil
+	return result, release, nil
 }
