@@ -25,6 +25,8 @@ type Database struct {
 	Group      string
 	// Secondary is set if this replica is not the group's primary.
 	Secondary bool
+	// Named is set if the job selects it by its name, and not by a pattern or keyword.
+	Named bool
 }
 
 // System reports whether it is one of the server's own databases.

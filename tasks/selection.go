@@ -85,6 +85,7 @@ func (d Databases) Includes(server mssql.Server, db Database) bool {
 func (d Databases) Select(server mssql.Server, all []Database) (selected []Database, err error) {
 	for _, db := range all {
 		if d.Includes(server, db) {
+			db.Named = slices.ContainsFunc(d.terms, func(t databaseTerm) bool { return !t.open() && t.matches(server, db) })
 			selected = append(selected, db)
 		}
 	}

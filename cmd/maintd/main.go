@@ -12,6 +12,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -76,6 +77,7 @@ func execute(ctx context.Context, args []string, out, errOut io.Writer) int {
 	if _, usage := errors.AsType[control.UsageError](err); usage {
 		code = exitUsage
 	} else if !parsed {
+		a.json = slices.Contains(args, "--json") // parsing may have stopped before it
 		code, err = exitUsage, fmt.Errorf("%w\nsee `%s --help`", err, cmd.CommandPath())
 	} else if errors.Is(err, context.Canceled) {
 		code, err = exitAborted, errors.New("interrupted")

@@ -47,6 +47,8 @@ func (t *Task) leftOut(server mssql.Server, db tasks.Database) tasks.Skip {
 		return skip("master allows no log backups")
 	case t.Type == chain.Log && db.Recovery == "simple":
 		return skip(simpleRecovery)
+	case db.State == "offline" && db.Named:
+		return tasks.Skip{Reason: "the job names this database, but it is offline; bring it online, or take it out of the job", Fails: true}
 	case db.State != "online":
 		return tasks.Skip{Reason: db.Closed(), Fails: db.State != "offline" && db.State != "restoring"}
 	}
@@ -109,7 +111,7 @@ func (p *planner) withoutBase(ctx context.Context, missing string) error {
 	if refusal := p.refusesFull(missing); refusal != "" {
 		return p.skip(refusal, true)
 	}
-	p.plan.Warnings = append(p.plan.Warnings, p.fullInstead(missing))
+	p.plan.Warnings = append(p.plan.Warnings, p.fullInstead(p.in.Database, missing))
 	return p.addFull(ctx, missing, true)
 }
 
@@ -124,8 +126,8 @@ func (t *Task) refusesFull(missing string) string {
 	return ""
 }
 
-func (t *Task) fullInstead(why string) string {
-	return fmt.Sprintf("the %s backup becomes a full one: %s", t.Type, why)
+func (t *Task) fullInstead(db tasks.Database, why string) string {
+	return fmt.Sprintf("the %s backup of %s becomes a full one: %s", t.Type, mssql.Name(db.Name), why)
 }
 
 func (p *planner) onSecondary(ctx context.Context) error {
@@ -241,7 +243,7 @@ func (p *planner) preview(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.plan.Warnings = append(p.plan.Warnings, verdict.warnings()...)
+	p.plan.Warnings = append(p.plan.Warnings, verdict.warnings(p.in.Database)...)
 	last := &p.plan.Work[len(p.plan.Work)-1]
 	if last.Steps[0].Kind == retentionStep {
 		last.Steps = nil

@@ -33,7 +33,7 @@ func (t *Task) retain(ctx context.Context, x tasks.Execution) (tasks.Result, err
 	if err != nil {
 		return r.result, err
 	}
-	r.result.Warnings = v.warnings()
+	r.result.Warnings = v.warnings(x.Database)
 	if v.hold != "" {
 		r.result.Skipped = v.hold
 		return r.result, nil
@@ -75,9 +75,9 @@ type verdict struct {
 	notes []string
 }
 
-func (v verdict) warnings() []string {
+func (v verdict) warnings(db tasks.Database) []string {
 	if v.hold != "" {
-		return append(v.notes, "no backup is deleted: "+v.hold)
+		return append(v.notes, "no backup of "+mssql.Name(db.Name)+" is deleted: "+v.hold)
 	}
 	return v.notes
 }

@@ -179,7 +179,7 @@ func (r *runner) refused(ctx context.Context, st state, err error) error {
 	if err := p.addFull(ctx, missing, false); err != nil {
 		return err
 	}
-	r.result.Skipped, r.result.More, r.result.Skips = r.fullInstead(missing), p.plan.Work, p.plan.Skips
+	r.result.Skipped, r.result.More, r.result.Skips = r.fullInstead(r.x.Database, missing), p.plan.Work, p.plan.Skips
 	r.warn(r.result.Skipped)
 	return nil
 }
