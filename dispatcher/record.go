@@ -77,7 +77,7 @@ func (r *Run) recordAnswer(tx *broker.Tx, t *table, n broker.Notice) error {
 		t.busy, t.demotion = t.busy+1, tierBusy
 	}
 	if m.Outcome == history.Waiting {
-		if r.ctx.Err() != nil {
+		if r.ctx.Err() != nil || n.Gone {
 			return nil
 		}
 		return r.addEvent(tx, history.Event{Step: row.Number, Kind: history.Retried, Started: row.Started, Reader: row.Reader,
