@@ -15,7 +15,6 @@ import (
 type reader struct {
 	Reader // as status shows it
 	table  *table
-	grant  tasks.Grant
 	stop   tasks.Stop
 	// noTime is set, and no core granted, for a step that is admitted only to be deferred.
 	noTime string
@@ -129,10 +128,6 @@ func (r *Run) start(t *table, cores int, now time.Time) broker.Verdict {
 	next := t.pending[0]
 	rd := &reader{Reader: Reader{Object: t.Object, Cores: cores, Started: now}, table: t, stop: next.stop}
 	rd.ctx, rd.cancel = context.WithCancelCause(r.ctx)
-	rd.grant = tasks.Grant{Cores: cores, Estimate: t.pace.Estimate(max(cores, 1))}
-	if !r.job.FinishOnClose {
-		rd.grant.Deadline = r.deadline
-	}
 	if t.demotion == tierUnfit {
 		needed := t.timeNeeded(next.maxCores)
 		if stretch := r.stretch(); stretch > 0 && needed > stretch {

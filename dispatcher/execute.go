@@ -116,7 +116,7 @@ func (a *attempt) execute(ctx context.Context) error {
 func (a *attempt) execution(s *mssql.Session) tasks.Execution {
 	return tasks.Execution{
 		Input: a.input(a.table.db.db), Schema: a.table.Schema, Table: a.table.Table,
-		Step: a.step, Grant: a.reader.grant, Session: s,
+		Step: a.step, Grant: tasks.Grant{Cores: a.reader.Cores}, Session: s,
 		Sent: func(statement string) {
 			a.statements = append(a.statements, statement)
 			a.d.mu.Lock()

@@ -45,18 +45,18 @@ type subject struct {
 }
 
 func newPlanner(job config.Job, dialer mssql.Dialer, memory tasks.Memory) (*planner, error) {
-	dsn, err := job.Server.Connect()
+	pool, err := job.Server.Pool(dialer)
 	if err != nil {
 		return nil, err
 	}
-	p := &planner{job: job, memory: memory, pool: mssql.NewPool(dsn, dialer)}
+	p := &planner{job: job, memory: memory, pool: pool}
 	if job.Task.Profile().Queue == tasks.Maintenance {
 		return p, nil // only backups ask their peers, and a pool for each grows with the square of a fleet
 	}
 	for _, peer := range job.Peers {
 		// A peer without a password counts as down; its own run reports it.
-		if dsn, err := peer.Connect(); err == nil {
-			p.peers = append(p.peers, mssql.NewPool(dsn, dialer))
+		if pool, err := peer.Pool(dialer); err == nil {
+			p.peers = append(p.peers, pool)
 		}
 	}
 	return p, nil
@@ -149,8 +149,7 @@ func (p *planner) planEach(ctx context.Context, subjects []subject, take func(su
 				return context.Cause(ctx)
 			}
 			if err != nil {
-				class := mssql.Classify(err)
-				plan = tasks.Plan{Skips: []tasks.Skip{{Reason: err.Error(), Fails: class != mssql.Vanished && class != mssql.Unavailable}}}
+				plan = tasks.Plan{Skips: []tasks.Skip{{Reason: err.Error(), Fails: !mssql.OutOfReach(err)}}}
 			}
 			mu.Lock()
 			if !slices.ContainsFunc(plan.Skips, func(skip tasks.Skip) bool { return skip.Table == "" }) {

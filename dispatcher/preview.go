@@ -205,10 +205,10 @@ func (v *previewer) estimate(options PreviewOptions) {
 		for j, step := range table.steps {
 			size := &all[i][j]
 			size.Scout = size.Scout && !options.Measure // what it leads to is now known
-			grant := tasks.Grant{Cores: size.MaxCores, Estimate: v.estimator.Estimate(*size, size.MaxCores)}
-			table.Seconds += grant.Estimate.Seconds()
+			seconds := v.estimator.Estimate(*size, size.MaxCores).Seconds()
+			table.Seconds += seconds
 			table.Steps = append(table.Steps, PlannedStep{step.Kind, step.Target, step.Reason, step.Pages,
-				table.subject.task.Statement(in, step, grant), grant.Estimate.Seconds(), step.Scout})
+				table.subject.task.Statement(in, step, tasks.Grant{Cores: size.MaxCores}), seconds, step.Scout})
 		}
 	}
 

@@ -236,7 +236,7 @@ func (r *Run) sendSteps(tx *broker.Tx, t *table, steps []tasks.Step, deliveries 
 		if err != nil {
 			return err
 		}
-		t.pending = append(t.pending, pending{r.steps, r.maxCores(step), step.Stop, step.Once})
+		t.pending = append(t.pending, pending{r.maxCores(step), step.Stop, step.Once})
 		if err := tx.Send(t.id, broker.Message{Type: stepType, Body: tasks.Encode(stepMessage{r.steps, step}), Deliveries: deliveries}); err != nil {
 			return err
 		}

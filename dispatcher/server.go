@@ -23,9 +23,8 @@ func QueueNames(instance string) (names []string) {
 
 // server is what the runs on one instance share.
 type server struct {
-	estimator *pacing.Estimator
-	lanes     map[tasks.Queue]*lane
-	runs      []*Run
+	lanes map[tasks.Queue]*lane
+	runs  []*Run
 }
 
 // lane is one queue of a server, with its readers and cores.
@@ -64,7 +63,7 @@ func (d *Dispatcher) attach(r *Run) error {
 	defer d.mu.Unlock()
 	s := d.servers[r.facts.Name]
 	if s == nil {
-		s = &server{estimator: estimator, lanes: map[tasks.Queue]*lane{}}
+		s = &server{lanes: map[tasks.Queue]*lane{}}
 		for _, queue := range queues {
 			s.lanes[queue] = &lane{queue: queue, name: queueName(r.facts.Name, queue), pacer: pacing.New(estimator, r.limits(queue))}
 		}

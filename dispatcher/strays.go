@@ -1,7 +1,6 @@
 package dispatcher
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,9 +24,7 @@ func (a *attempt) endStrays() error {
 	strays := slices.Clone(a.d.strays[lane])
 	a.d.mu.Unlock()
 	for _, s := range strays {
-		once, cancel := context.WithCancel(a.ctx)
-		cancel()
-		err := a.pool.End(once, s, a.showLingering(a.reader))
+		err := a.pool.End(mssql.TryOnce(), s, a.showLingering(a.reader))
 		if err != nil && !errors.Is(err, mssql.ErrBlind) && !mssql.Has(err, mssql.CannotOpenDatabase) {
 			return fmt.Errorf("end session %d, which an earlier step left: %w", s.ID, err)
 		}

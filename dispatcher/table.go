@@ -40,7 +40,6 @@ type table struct {
 
 // pending is what admission must know of a step.
 type pending struct {
-	number   int
 	maxCores int
 	stop     tasks.Stop
 	once     bool

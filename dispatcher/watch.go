@@ -127,7 +127,7 @@ func (r *Run) watchPressure() {
 		if s, err := r.pool.Catalog(r.ctx, db.db.Name); err == nil {
 			_ = r.checkPressure(r.ctx, db, s) // it acts on what it finds
 			s.Release()
-		} else if class := mssql.Classify(err); class == mssql.Vanished || class == mssql.Unavailable {
+		} else if mssql.OutOfReach(err) {
 			r.setPressure(db, "") // so that its steps find that out
 		}
 	}

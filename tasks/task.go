@@ -100,10 +100,6 @@ func (x Execution) Exec(ctx context.Context, statement string) ([]string, error)
 type Grant struct {
 	// Cores is the MAXDOP to state, at least 1.
 	Cores int
-	// Estimate is how long the step is expected to take on those cores.
-	Estimate time.Duration
-	// Deadline is when the step will be cancelled; zero if it will not.
-	Deadline time.Time
 }
 
 // Settler is a task that looks at what an unsuccessful attempt left behind.

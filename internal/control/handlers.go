@@ -177,11 +177,9 @@ func (o *Owner) abortOrphan(run history.Run, req AbortRequest, emit func(Report)
 	job, err := dispatcher.JobOf(run, req.DSN, o.options.Tasks)
 	if err == nil {
 		// The caller is waiting: a server that cannot be reached is reported, not waited for.
-		once, cancel := context.WithCancel(context.Background())
-		cancel()
 		stopping := run
 		stopping.Ended = time.Time{}
-		run, err = o.Dispatcher.AbortOrphan(once, job, run, req.KeepPaused, func(left []mssql.Lingering) {
+		run, err = o.Dispatcher.AbortOrphan(mssql.TryOnce(), job, run, req.KeepPaused, func(left []mssql.Lingering) {
 			_ = emit(Report{Update: &dispatcher.Update{Progress: dispatcher.Progress{Run: stopping, Stopping: true, Lingering: left}}})
 		})
 	}

@@ -19,7 +19,7 @@ const stillRunning = 2 * time.Hour
 func (e *exam) checkBackups(ctx context.Context) {
 	places := map[*backup.Task][]backup.Place{}
 	foreign := map[string][]backup.Foreign{}
-	if !e.azure() {
+	if !e.facts.Azure() {
 		e.check("directories", "each that a backup job names exists; URLs are not tried", func() error {
 			e.checkDirectories(ctx, places)
 			return nil
@@ -127,7 +127,7 @@ func (e *exam) checkCoverage(foreign map[string][]backup.Foreign) {
 		e.add(Warning, "the login sees only some databases, so others may have no job", "grant it VIEW ANY DATABASE")
 	}
 	all, _ := tasks.ParseDatabases(nil, "all")
-	backedUpHere := func(db tasks.Database) bool { return !e.azure() && !db.Secondary }
+	backedUpHere := func(db tasks.Database) bool { return !e.facts.Azure() && !db.Secondary }
 	for _, c := range []struct {
 		protection tasks.Protection
 		theirs     chain.Type

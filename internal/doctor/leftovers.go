@@ -40,7 +40,7 @@ func (e *exam) checkRebuilds(ctx context.Context) error {
 			continue
 		}
 		paused, err := reindex.ListPaused(ctx, tasks.Input{Server: e.facts, Database: db, Pool: e.pool, Memory: e.past})
-		if err != nil && !shutOut(err) && !outOfReach(err) && !mssql.Denied(err) {
+		if err != nil && !shutOut(err) && !mssql.OutOfReach(err) && !mssql.Denied(err) {
 			return err
 		}
 		for _, p := range paused {

@@ -32,7 +32,7 @@ func (e *exam) checkPermissions(ctx context.Context) error {
 		p, lacks, err := e.lacks(ctx, database, needs[database])
 		if shutOut(err) {
 			p, lacks = principal{missing: true}, needs[database]
-		} else if err != nil && !outOfReach(err) {
+		} else if err != nil && !mssql.OutOfReach(err) {
 			return err
 		}
 		if p.missing {

@@ -115,27 +115,17 @@ var firstGoodBuilds = map[int]int{13: 5026, 14: 3030}
 func (e *exam) checkVersion() {
 	e.current = "version"
 	version := e.facts.Product()
-	if !e.azure() {
+	if !e.facts.Azure() {
 		version += fmt.Sprint(", build ", e.facts.Build)
 	}
-	if !e.azure() && e.facts.Build < firstGoodBuilds[e.facts.Major] {
+	if !e.facts.Azure() && e.facts.Build < firstGoodBuilds[e.facts.Major] {
 		e.add(Warning, version+", does not tell when a database was last checked", "install its latest service pack and cumulative update")
 	} else {
 		e.add(OK, version, "")
 	}
 }
 
-func (e *exam) azure() bool {
-	return e.facts.Edition == mssql.AzureDatabase || e.facts.Edition == mssql.AzureInstance
-}
-
 const errNoUser = 916
 
 // shutOut reports whether an error says that the login has no user in a database.
 func shutOut(err error) bool { return mssql.Has(err, errNoUser, mssql.CannotOpenDatabase) }
-
-// outOfReach reports whether a database is gone, or closed to everyone, as a secondary may be.
-func outOfReach(err error) bool {
-	class := mssql.Classify(err)
-	return class == mssql.Unavailable || class == mssql.Vanished
-}

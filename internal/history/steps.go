@@ -163,11 +163,6 @@ func (f Filter) stepIndex() string {
 	return ""
 }
 
-// Slowest lists the steps of a run that took longest.
-func (l Log) Slowest(run int64, count int) ([]Step, error) {
-	return l.list("s.id IN (SELECT id FROM steps AS s WHERE "+ofRun+" AND started > 0 AND ended > 0 ORDER BY ended - started DESC LIMIT ?2) ORDER BY s.ended - s.started DESC", run, count)
-}
-
 // Trace returns the steps of a conversation in the order sent, and their events.
 func (l Log) Trace(conversation int64) ([]Step, []Event, error) {
 	steps, err := l.list("s.conversation = ? AND s.conversation <> 0 ORDER BY s.id", conversation)

@@ -56,9 +56,7 @@ func (l *Lock) take(ctx context.Context) error {
 		l.session = nil
 		// The server may not have noticed the broken connection, and would keep
 		// the lock for it. If this fails, so does the attempt below.
-		once, cancel := context.WithCancel(ctx)
-		cancel()
-		_ = l.pool.End(once, old, func([]Lingering) {})
+		_ = l.pool.End(TryOnce(), old, func([]Lingering) {})
 	}
 	s, err := l.pool.Get(ctx, "")
 	if err != nil {

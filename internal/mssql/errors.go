@@ -144,6 +144,13 @@ func Classify(err error) Class {
 	return class
 }
 
+// OutOfReach reports whether the object or its database is gone, or closed to
+// everyone. Such work is skipped, and does not fail a run.
+func OutOfReach(err error) bool {
+	class := Classify(err)
+	return class == Vanished || class == Unavailable
+}
+
 // serverError extracts what the server said from a driver error, or returns nil.
 func serverError(err error) *Error {
 	last, ok := errors.AsType[driver.Error](err)

@@ -42,6 +42,14 @@ func (p *Pool) End(ctx context.Context, s *Session, report func([]Lingering)) er
 	})
 }
 
+// TryOnce is the context with which End and EndAll report a server that cannot
+// be reached, rather than wait for it. It has ended already.
+func TryOnce() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
 // EndAll is End for every session of the pool that had the token. Azure SQL
 // Database shows one database's sessions at a time; elsewhere pass "".
 func (p *Pool) EndAll(ctx context.Context, database, token string, report func([]Lingering)) error {

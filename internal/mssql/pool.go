@@ -124,19 +124,6 @@ func (p *Pool) get(ctx context.Context, database, isolation string) (*Session, e
 	}
 }
 
-// promptly runs a batch that does no work, and gives up on a server gone mute.
-func (s *Session) promptly(ctx context.Context, batch string) error {
-	mute := time.AfterFunc(LockTimeout+loginTimeout, s.sockets.close)
-	defer mute.Stop()
-	_, err := s.Exec(ctx, batch)
-	return err
-}
-
-// ping takes no context, since a cancel could cost the session.
-func (s *Session) ping() error {
-	return s.promptly(context.Background(), "SET DEADLOCK_PRIORITY LOW")
-}
-
 // open logs in and marks the session as this pool's.
 func (p *Pool) open(ctx context.Context, database string) (*Session, error) {
 	dsn := p.dsn

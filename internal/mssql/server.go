@@ -51,9 +51,12 @@ func (s Server) Since(year int) bool {
 	return s.Major >= majors[year]
 }
 
+// Azure reports whether it is Azure SQL Database or a Managed Instance.
+func (s Server) Azure() bool { return s.Edition == AzureDatabase || s.Edition == AzureInstance }
+
 // Enterprise reports whether online and parallel index operations are allowed.
 func (s Server) Enterprise() bool {
-	return s.Edition == Enterprise || s.Edition == AzureDatabase || s.Edition == AzureInstance
+	return s.Edition == Enterprise || s.Azure()
 }
 
 // CaseSensitive reports whether a collation tells upper from lower case.

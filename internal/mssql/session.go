@@ -5,14 +5,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	driver "github.com/microsoft/go-mssqldb"
-	"github.com/microsoft/go-mssqldb/msdsn"
 )
 
 // Session is one connection, used by one goroutine at a time.
@@ -159,41 +156,15 @@ func (s *Session) Close() {
 	s.db.Close()
 }
 
-// The driver reports messages, and errors that precede a cancel or a broken
-// connection, only to its one global logger.
-func init() { driver.SetContextLogger(messageRouter{}) }
-
-type (
-	sinkKey       struct{}
-	messageRouter struct{}
-	messageSink   struct {
-		mu    sync.Mutex
-		lines []string
-	}
-)
-
-// maxMessages bounds what a talkative script can make maintd remember.
-const maxMessages = 100_000
-
-var progressMessage = regexp.MustCompile(`^\d+ percent processed\.$|^intercepted panic|^BeginRead failed`)
-
-func (messageRouter) Log(ctx context.Context, _ msdsn.Log, text string) {
-	sink, ok := ctx.Value(sinkKey{}).(*messageSink)
-	if !ok || progressMessage.MatchString(text) {
-		return
-	}
-	sink.mu.Lock()
-	defer sink.mu.Unlock()
-	switch {
-	case len(sink.lines) < maxMessages:
-		sink.lines = append(sink.lines, text)
-	case len(sink.lines) == maxMessages:
-		sink.lines = append(sink.lines, "(further messages were not kept)")
-	}
+// promptly runs a batch that does no work, and gives up on a server gone mute.
+func (s *Session) promptly(ctx context.Context, batch string) error {
+	mute := time.AfterFunc(LockTimeout+loginTimeout, s.sockets.close)
+	defer mute.Stop()
+	_, err := s.Exec(ctx, batch)
+	return err
 }
 
-func (m *messageSink) take() []string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.lines[:len(m.lines):len(m.lines)]
+// ping takes no context, since a cancel could cost the session.
+func (s *Session) ping() error {
+	return s.promptly(context.Background(), "SET DEADLOCK_PRIORITY LOW")
 }

@@ -36,9 +36,9 @@ type Proposal struct {
 // survey is what the config depends on.
 type survey struct {
 	mssql.Server
-	Key, DSN, PasswordEnv  string
-	Express, Azure, Groups bool
-	Sysadmin, NeedsLogs    bool
+	Key, DSN, PasswordEnv string
+	Express, Groups       bool
+	Sysadmin, NeedsLogs   bool
 	// Directory is the server's default for backups, if it could be read.
 	Directory string
 	// Caution says why the backup jobs are disabled, or is empty.
@@ -58,12 +58,11 @@ func Propose(ctx context.Context, pool *mssql.Pool, target config.Server) (Propo
 	if err != nil {
 		return Proposal{}, err
 	}
-	s := survey{Server: server, Key: keyOf(server.Name), DSN: dsn.String(), Express: server.Edition == mssql.Express,
-		Azure: server.Edition == mssql.AzureDatabase || server.Edition == mssql.AzureInstance}
+	s := survey{Server: server, Key: keyOf(server.Name), DSN: dsn.String(), Express: server.Edition == mssql.Express}
 	if dsn.HasPassword() {
 		s.PasswordEnv = config.PasswordVariable
 	}
-	if !s.Azure {
+	if !s.Azure() {
 		if err := s.readBackups(ctx, pool); err != nil {
 			return Proposal{}, err
 		}
@@ -129,7 +128,7 @@ func (s *survey) otherTool(ctx context.Context, pool *mssql.Pool, databases []ta
 func (s *survey) notes() (notes []string) {
 	notes = []string{"Its times are on this machine's clock, which says " + time.Now().Format("15:04 MST") + "; set timezone if the users keep other hours."}
 	switch {
-	case s.Azure:
+	case s.Azure():
 		return append(notes, "There are no backup jobs: Azure takes this server's backups.")
 	case s.Caution != "":
 		notes = append(notes, "The backup jobs are disabled: "+s.Caution+". The file says when to enable them.")

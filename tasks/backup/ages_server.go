@@ -24,8 +24,7 @@ func AgesFromServer(ctx context.Context, pool *mssql.Pool, peers []*mssql.Pool, 
 		return nil, err
 	}
 	var own lastBackups
-	automatic := server.Edition == mssql.AzureDatabase || server.Edition == mssql.AzureInstance
-	if !automatic {
+	if !server.Azure() {
 		if own, err = readLastBackups(ctx, pool); err != nil {
 			return nil, err
 		}
@@ -65,7 +64,7 @@ func AgesFromServer(ctx context.Context, pool *mssql.Pool, peers []*mssql.Pool, 
 			}
 		}
 		switch {
-		case automatic:
+		case server.Azure():
 			a.Exempt = "Azure takes its backups"
 		case db.Standby, db.State == "offline", db.State == "restoring":
 			a.Exempt = db.Unwritable()

@@ -145,7 +145,7 @@ func (d *Driver) carryOut(r *Report, task tasks.Task, in tasks.Input, plan tasks
 			r.note(a.Skips, a.Warnings)
 			if a.Err == nil {
 				steps, work = append(steps, a.Next...), append(work, a.More...)
-			} else if class := mssql.Classify(a.Err); class != mssql.Vanished && class != mssql.Unavailable {
+			} else if !mssql.OutOfReach(a.Err) {
 				r.Err = errors.Join(r.Err, a.Err)
 			}
 		}
