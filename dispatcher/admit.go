@@ -2,12 +2,10 @@ package dispatcher
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -44,7 +42,7 @@ func (d *Dispatcher) admit(c broker.Candidate) broker.Verdict {
 	if t.db.pressure != "" {
 		return broker.Hold(t.db.pressure)
 	}
-	if r.leftUnplanned > 0 && t.carried == 0 && t.lane.queue == tasks.Maintenance || !r.hasRoom(t.lane) {
+	if r.yieldsToLeftovers(t) || !r.hasRoom(t.lane) {
 		return broker.Wait("")
 	}
 	if t.pace.Stale() {
@@ -52,22 +50,12 @@ func (d *Dispatcher) admit(c broker.Candidate) broker.Verdict {
 			return broker.Requeue(rank)
 		}
 	}
+	return r.grantCores(t, now)
+}
 
-	cores := t.pace.Admit(now)
-	needed, fits := r.coresToFit(t, now)
-	switch {
-	case !fits && t.demotion != tierUnfit:
-		t.demotion = tierUnfit
-		return broker.Requeue(t.rank())
-	case !fits && t.pending[0].costlyToCancel() && !r.job.FinishOnClose:
-		return r.start(t, 0, now)
-	case cores == 0, fits && needed > cores && t.lane.cores+needed > t.lane.limits.Cores:
-		return broker.Wait("")
-	case fits:
-		cores = max(cores, needed)
-	}
-	// A step that does not fit has come last. The estimate may be wrong, so it gets its chance.
-	return r.start(t, cores, now)
+// yieldsToLeftovers keeps new work back while unfinished work, which goes first, is still being planned.
+func (r *Run) yieldsToLeftovers(t *table) bool {
+	return r.leftUnplanned > 0 && t.carried == 0 && t.lane.queue == tasks.Maintenance
 }
 
 // closedTo says why the run starts nothing just now, or is empty.
@@ -101,42 +89,12 @@ func capacity(limit config.Limit, queue tasks.Queue) int {
 	return 0 // log backups start on time
 }
 
-func (p pending) costlyToCancel() bool { return p.stop == tasks.RollsBack || p.once }
-
-// timeNeeded includes the time to roll the step back, which is taken to be as long again.
-func (t *table) timeNeeded(cores int) time.Duration {
-	if t.pending[0].stop == tasks.RollsBack {
-		return 2 * t.pace.Estimate(cores)
-	}
-	return t.pace.Estimate(cores)
-}
-
-// coresToFit finds the fewest cores with which the next step ends before the deadline.
-func (r *Run) coresToFit(t *table, now time.Time) (cores int, fits bool) {
-	if r.deadline.IsZero() || t.lane.queue != tasks.Maintenance || t.pending[0].stop == tasks.KeepsProgress {
-		return 1, true
-	}
-	for cores := 1; cores <= least(t.pending[0].maxCores, t.lane.limits.Cores); cores++ {
-		if t.timeNeeded(cores) <= r.deadline.Sub(now) {
-			return cores, true
-		}
-	}
-	return 0, false
-}
-
+// start takes a reader and the cores, which free gives back.
 func (r *Run) start(t *table, cores int, now time.Time) broker.Verdict {
-	next := t.pending[0]
-	rd := &reader{Reader: Reader{Object: t.Object, Cores: cores, Started: now}, table: t, stop: next.stop}
+	rd := &reader{Reader: Reader{Object: t.Object, Cores: cores, Started: now}, table: t, stop: t.pending[0].stop}
 	rd.ctx, rd.cancel = context.WithCancelCause(r.ctx)
 	if t.demotion == tierUnfit {
-		needed := t.timeNeeded(next.maxCores)
-		if stretch := r.stretch(); stretch > 0 && needed > stretch {
-			rd.tooLong = fmt.Sprintf("too long for any window: it needs about %s, and the job never has more than %s; run it with more time, or with on_close: finish",
-				value.Rough(needed), value.Rough(stretch))
-		}
-		if cores == 0 {
-			rd.noTime = fmt.Sprintf("it needs about %s, and %s was left", value.Rough(needed), value.Rough(r.deadline.Sub(now)))
-		}
+		r.explainUnfit(rd, now)
 	}
 	if cores > 0 {
 		t.pace.Start(now, cores)

@@ -79,76 +79,8 @@ func (d *Dispatcher) Close() {
 	d.hosted.Wait()
 }
 
-// Trigger says what started a run.
-type Trigger string
-
-const (
-	// Manual and Retry runs fail at once if their server cannot be reached; the others wait for it.
-	Manual    Trigger = "manual"
-	Retry     Trigger = "retry"
-	Scheduled Trigger = "schedule"
-	Chained   Trigger = "after"
-	Resumed   Trigger = "resume"
-)
-
-func (t Trigger) attended() bool { return t == Manual || t == Retry }
-
-// Request asks for one run.
-type Request struct {
-	Job          config.Job
-	Trigger      Trigger
-	IgnoreWindow bool
-	// Resumes is the interrupted run that a Resumed one carries on: it has the
-	// same deadline, and does not repeat the tables that were finished.
-	Resumes history.Run
-	// Deadline, unless it is zero, ends the run before its window or time limit would.
-	Deadline time.Time
-	// Only is the one table of a Retry: see Quarantine.
-	Only history.Object
-}
-
-// Until is when the time is up for a run that starts now, or zero for never.
-func (req Request) Until(now time.Time) (until time.Time) {
-	if req.Job.Window != nil {
-		span, _ := req.Job.Window.At(now)
-		until = span.Close
-	}
-	for _, limit := range []time.Time{req.Deadline, req.Resumes.WindowClose, afterOrZero(now, req.Job.TimeLimit)} {
-		if !limit.IsZero() && (until.IsZero() || limit.Before(until)) {
-			until = limit
-		}
-	}
-	return until
-}
-
 // ErrAlreadyRunning is wrapped when a job is not started a second time.
 var ErrAlreadyRunning = errors.New("already running")
-
-// WindowError refuses a run outside its window.
-type WindowError struct {
-	Job, Window string
-	// Opens is zero if the window never opens again.
-	Opens time.Time
-}
-
-func (e *WindowError) Error() string {
-	next := "never opens again"
-	if !e.Opens.IsZero() {
-		next = "opens next on " + e.Opens.Format("Mon 2006-01-02 at 15:04 MST")
-	}
-	return fmt.Sprintf("job %s is outside its window %s, which %s; add --ignore-window to run it now", e.Job, e.Window, next)
-}
-
-// CheckWindow returns a *WindowError if the job may not start now.
-func CheckWindow(job config.Job, now time.Time) error {
-	if job.Window == nil {
-		return nil
-	}
-	if _, open := job.Window.At(now); open {
-		return nil
-	}
-	return &WindowError{job.Name, job.Window.Name, job.Window.NextOpen(now).In(job.Window.Zone)}
-}
 
 // Start records a run and lets it go on in the background. It does not wait for the server.
 func (d *Dispatcher) Start(req Request) (*Run, error) {

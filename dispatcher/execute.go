@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/maintd/maintd/broker"
@@ -52,7 +51,7 @@ func (d *Dispatcher) handle(ctx context.Context, delivery broker.Delivery) broke
 		r.warn(fmt.Sprintf("%s (%s %s) is %s", t, message.Kind, message.Target, rd.tooLong))
 	}
 	if rd.noTime != "" {
-		return resultMessage{Outcome: history.Deferred, Detail: cmp.Or(rd.tooLong, rd.noTime)}.answer(0)
+		return a.finish(history.Deferred, cmp.Or(rd.tooLong, rd.noTime))
 	}
 	if err == nil {
 		err = a.execute(rd.ctx)
@@ -79,7 +78,7 @@ func (a *attempt) execute(ctx context.Context) error {
 		return err
 	}
 	db := a.table.db.subject
-	if db.profile.Writes && db.db.Replicated {
+	if db.profile.Writes && db.db.Replicated { // a failover may have made it a secondary
 		now, err := tasks.ReadDatabase(ctx, a.pool, db.db.Name)
 		if a.report.Result.Skipped = now.Unwritable(); err != nil || a.report.Result.Skipped != "" {
 			return err
@@ -106,7 +105,8 @@ func (a *attempt) execute(ctx context.Context) error {
 			a.addStray(s)
 		}
 	}
-	if err != nil && (s.Lost() || ctx.Err() != nil) && a.unproved == nil && mssql.Classify(err) != mssql.Corrupt {
+	cutShort := err != nil && (s.Lost() || ctx.Err() != nil)
+	if cutShort && a.unproved == nil && mssql.Classify(err) != mssql.Corrupt {
 		err = a.settle(x, err)
 	}
 	a.report.Attempt.Ended = time.Now()
@@ -165,74 +165,3 @@ func (r *Run) showLingering(rd *reader) func([]mssql.Lingering) {
 		rd.Lingering = &left[0]
 	}
 }
-
-// busyDelays are the least waits before a locked table is tried again. After them its step is deferred.
-var busyDelays = []time.Duration{5 * time.Second, 15 * time.Second}
-
-const awayDelay = 5 * time.Second
-
-// judge turns the end of an attempt into the answer that its class calls for.
-func (a *attempt) judge(err error) broker.Answer {
-	m, t, class := &a.report, a.table, mssql.Classify(err)
-	m.Attempt.Statement = strings.Join(a.statements, "\n")
-	if len(a.statements) == 0 && a.step.Scout {
-		m.Attempt.Statement = a.reader.Statement
-	}
-	m.Attempt.Output, m.Result.Output = m.Result.Output, ""
-	end := func(outcome history.Outcome, detail string, delay time.Duration) broker.Answer {
-		m.Outcome, m.Detail = outcome, detail
-		return m.answer(delay)
-	}
-	if class != mssql.Away {
-		t.awaySince = time.Time{}
-	} else if t.awaySince.IsZero() {
-		t.awaySince = time.Now()
-	}
-
-	cause := context.Cause(a.reader.ctx)
-	cancelled := cause != nil && class != mssql.Corrupt && (errors.Is(err, cause) || len(mssql.Numbers(err)) == 0 || class == mssql.Transient)
-	if err != nil && cancelled {
-		m.Cancelled, err = !m.Attempt.Started.IsZero(), fmt.Errorf("cancelled: %w", cause)
-	}
-	_, inTheWay := errors.AsType[blockingError](err)
-	_, pressure := errors.AsType[pressureError](err)
-	stop, _ := errors.AsType[*halt](err)
-
-	switch {
-	case err == nil && m.Result.Skipped != "":
-		return end(history.Skipped, m.Result.Skipped, 0)
-	case err == nil:
-		return end(history.Done, "", 0)
-	case a.unproved != nil && a.ctx.Err() == nil:
-		// The old statement may still be running, so nothing more goes to this table.
-		m.Outcome, m.Detail = history.Failed, fmt.Sprintf("%v, and session %d is not known to have ended: %v", err, m.Attempt.Session, a.unproved)
-		return broker.End(tasks.Encode(*m), err)
-	case a.step.Once && len(a.statements) > 0 && (stop == nil || stop.outcome != history.RunAborted):
-		if cancelled || errors.Is(err, mssql.ErrLost) {
-			err = fmt.Errorf("%w; %s", err, unknownOutcome)
-		}
-		return end(history.Failed, err.Error(), 0)
-	case inTheWay, !cancelled && class == mssql.Busy:
-		if m.Busy = true; t.busy < len(busyDelays) {
-			return end(history.Waiting, err.Error(), busyDelays[t.busy])
-		}
-		return end(history.Deferred, err.Error(), 0)
-	case cancelled && !m.Cancelled, pressure && !m.Cancelled, errors.Is(err, errNotHeld):
-		return end(history.Waiting, "", 0)
-	case cancelled:
-		return end(history.Waiting, err.Error(), 0)
-	case class == mssql.Away && time.Since(t.awaySince) < patience:
-		return end(history.Waiting, err.Error(), awayDelay)
-	case class == mssql.Transient:
-		m.Outcome, m.Detail = history.Waiting, err.Error()
-		return broker.Retry(tasks.Encode(*m), err)
-	case class == mssql.Vanished, class == mssql.Unavailable:
-		return end(history.Skipped, err.Error(), 0)
-	}
-	if m.Corrupt = class == mssql.Corrupt; mssql.LoginRefused(err) {
-		a.stop(err) // trying it for every table would lock the account out
-	}
-	return end(history.Failed, err.Error(), 0)
-}
-
-const unknownOutcome = "how much of it took effect is unknown, and it may not be repeated"

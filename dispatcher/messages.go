@@ -2,7 +2,6 @@ package dispatcher
 
 import (
 	"errors"
-	"time"
 
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/internal/history"
@@ -46,16 +45,4 @@ func validate[M interface{ valid() bool }](body []byte) error {
 		return errors.New("a required field is missing")
 	}
 	return err
-}
-
-// answer wraps a result for the broker: one that is to come again waits for delay.
-func (m resultMessage) answer(delay time.Duration) broker.Answer {
-	switch body := tasks.Encode(m); {
-	case m.Outcome != history.Waiting:
-		return broker.Reply(body)
-	case delay > 0:
-		return broker.Later(body, delay)
-	default:
-		return broker.Refund(body)
-	}
 }

@@ -95,13 +95,6 @@ func newRun(d *Dispatcher, req Request, now time.Time) *Run {
 	return r
 }
 
-func afterOrZero(now time.Time, d time.Duration) time.Time {
-	if d == 0 {
-		return time.Time{}
-	}
-	return now.Add(d)
-}
-
 // ID is the run's number in history.
 func (r *Run) ID() int64 { return r.id }
 
@@ -169,7 +162,7 @@ func (r *Run) prepare() error {
 	if err := r.d.store.Write(func(tx *state.Tx) error { return history.SaveRun(tx, r.snapshot()) }); err != nil {
 		return err
 	}
-	if err := r.succeed(); err != nil {
+	if err := r.sweepFirst(); err != nil {
 		return err
 	}
 	if !r.facts.SeesSessions {
