@@ -1,13 +1,8 @@
 package ola
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
-
-	"github.com/maintd/maintd/internal/value"
 )
 
 // job is a job of the config in the making.
@@ -21,32 +16,6 @@ type job struct {
 	resting bool
 	// parallel is set if the command shared its databases with copies of itself.
 	parallel bool
-}
-
-// report collects the findings about something.
-type report struct {
-	findings []Finding
-	// blocked is set if it would do other work than Ola's scripts did.
-	blocked bool
-}
-
-func (r *report) add(level Level, format string, args ...any) {
-	if f := (Finding{Level: level, Text: fmt.Sprintf(format, args...)}); len(r.findings) < maxFindings && !slices.Contains(r.findings, f) {
-		r.findings = append(r.findings, f)
-	} else if len(r.findings) == maxFindings {
-		r.findings = append(r.findings, Finding{Level: Problem, Text: "there are more findings; settle these, and import again"})
-	}
-}
-
-func (r *report) note(format string, args ...any) { r.add(Note, format, args...) }
-
-// lose reports something that is left out, though the work stays the same.
-func (r *report) lose(format string, args ...any) { r.add(Problem, format, args...) }
-
-// block reports something without which the job must not start by itself.
-func (r *report) block(format string, args ...any) {
-	r.blocked = true
-	r.lose(format, args...)
 }
 
 func (j *job) rest(why string) {
@@ -103,65 +72,4 @@ func (j *job) canWrite(parameter, text string) bool {
 		j.block("%s holds a line end or another character that cannot be printed", parameter)
 	}
 	return printable(text) == text
-}
-
-// The following carry a parameter over to an option that means the same.
-
-func (v *conversion) carryText(parameter string, k key) { v.setText(parameter, k, v.text(parameter)) }
-
-func (v *conversion) carryChoice(parameter string, k key, choices ...string) {
-	v.setText(parameter, k, v.choice(parameter, choices...))
-}
-
-func (v *conversion) carryYes(parameter string, k key) {
-	if v.yes(parameter) {
-		v.set(parameter, k, "true")
-	}
-}
-
-func (v *conversion) carryNo(parameter string, k key) {
-	if v.no(parameter) {
-		v.set(parameter, k, "false")
-	}
-}
-
-func (v *conversion) carryNumber(parameter string, k key, least int64) {
-	if n, given := v.number(parameter, least); given {
-		v.set(parameter, k, strconv.FormatInt(n, 10))
-	}
-}
-
-func (v *conversion) carrySize(parameter string, k key, unit value.Size) {
-	if n, given := v.number(parameter, 1); given {
-		v.set(parameter, k, (value.Size(n) * unit).String())
-	}
-}
-
-func (v *conversion) carrySeconds(parameter string, k key, least int64) (given bool) {
-	n, given := v.number(parameter, least)
-	if given {
-		v.set(parameter, k, duration(n, time.Second))
-	}
-	return given
-}
-
-func duration(n int64, unit time.Duration) string {
-	const longest = 100 * 365 * 24 * time.Hour // people write 9999999 for never
-	return value.Duration(time.Duration(min(n, int64(longest/unit))) * unit).String()
-}
-
-// limits carries over what IndexOptimize and DatabaseIntegrityCheck have in common.
-func (v *conversion) limits() {
-	if v.carrySeconds("@TimeLimit", jobKey("time_limit"), 1) {
-		v.setDefault("@TimeLimit", jobKey("on_close"), "finish", "running steps may be cancelled at the limit")
-	}
-	if !v.carrySeconds("@LockTimeout", option("lock_timeout"), 0) {
-		v.setDefault("@LockTimeout", option("lock_timeout"), "7d", "a step gives way after 20s")
-	}
-	if n, given := v.number("@MaxDOP", 0); n > 0 {
-		v.set("@MaxDOP", option("maxdop"), strconv.FormatInt(n, 10))
-	} else if given {
-		v.note("@MaxDOP = 0 sets no limit in the job, but maintd stays within the server's own MAXDOP")
-	}
-	v.lacks("@LockMessageSeverity", "16", "work that meets a lock is tried again, then deferred, and the run exits 4")
 }

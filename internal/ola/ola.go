@@ -194,11 +194,3 @@ func (im *importer) result() (Result, error) {
 	}
 	return r, nil
 }
-
-func (r *report) about(subject string) []Finding {
-	findings := slices.Clone(r.findings)
-	for i := range findings {
-		findings[i].About = subject
-	}
-	return findings
-}
