@@ -21,7 +21,7 @@ type flags struct {
 }
 
 func (l *loader) readFlags(jobs []string, a AdHoc) {
-	l.flags = flags{jobs: jobs, databases: a.databases()}
+	l.flags = flags{jobs: jobs, databases: tasks.Split(a.Databases...)}
 	if len(a.Databases) > 0 {
 		l.flags.databasesAt = place{node: textNode(""), path: "--databases"}
 	}

@@ -150,10 +150,7 @@ func (l *loader) path(at place, path string) string {
 	if strings.HasPrefix(path, "~") || strings.HasPrefix(path, "$") || strings.HasPrefix(path, "%") {
 		l.add(at, "~ and variables are not expanded; write the path out, or relative to the config file")
 	}
-	if path == "" || filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(l.dir, path)
+	return value.Path(l.dir, path)
 }
 
 var variableForm = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)

@@ -186,15 +186,7 @@ func (a AdHoc) digest() string {
 		option, setting, _ := strings.Cut(pair, "=")
 		options[strings.TrimSpace(option)] = setting
 	}
-	databases := slices.Compact(slices.Sorted(slices.Values(a.databases())))
+	databases := slices.Compact(slices.Sorted(slices.Values(tasks.Split(a.Databases...))))
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", databases, options))
 	return fmt.Sprintf("%x", sum[:3])
-}
-
-func (a AdHoc) databases() []string {
-	var entries []string
-	for _, list := range a.Databases {
-		entries = append(entries, tasks.Split(list)...)
-	}
-	return entries
 }

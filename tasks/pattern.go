@@ -16,13 +16,15 @@ type term struct {
 	parts   []pattern
 }
 
-// Split cuts a comma-separated selection into its entries. Commas within
+// Split cuts comma-separated selections into their entries. Commas within
 // brackets are part of a name.
-func Split(list string) []string {
+func Split(lists ...string) []string {
 	var entries []string
-	for _, entry := range splitOutsideBrackets(list, ',') {
-		if entry = strings.TrimSpace(entry); entry != "" {
-			entries = append(entries, entry)
+	for _, list := range lists {
+		for _, entry := range splitOutsideBrackets(list, ',') {
+			if entry = strings.TrimSpace(entry); entry != "" {
+				entries = append(entries, entry)
+			}
 		}
 	}
 	return entries

@@ -116,12 +116,3 @@ type Abandoner interface {
 	// discarded. It is called for each database that has facts of kind Residue.
 	Abandon(ctx context.Context, in Input) ([]string, error)
 }
-
-// OptionError says what is wrong with an option, so that the config can add its line.
-type OptionError struct {
-	// Option is its key. Dots lead into lists and maps: "overrides.0.sample".
-	Option  string
-	Problem string
-}
-
-func (e OptionError) Error() string { return e.Option + ": " + e.Problem }

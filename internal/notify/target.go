@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/mail"
 	"net/url"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -59,86 +58,84 @@ type Email struct {
 // Validate fills in the defaults and returns every tasks.OptionError, joined.
 // Relative paths are relative to dir. It reads no secret: see Ready.
 func (t *Target) Validate(dir string) error {
-	var p problems
-	switch {
-	case (t.Webhook == nil) == (t.Email == nil):
-		p.add("webhook", "give either webhook or email; for both, write two targets")
-	case t.Webhook != nil:
-		t.Webhook.check(&p, "webhook.", dir)
-		p.choose("webhook.format", &t.Webhook.Format, "json", "slack", "teams")
-	default:
-		t.Email.check(&p, dir)
-	}
-	for i := range t.Events {
-		if t.Events[i] = strings.ToLower(t.Events[i]); !slices.Contains(kinds, Kind(t.Events[i])) {
-			p.add(fmt.Sprint("events.", i), "%q is not one of %v", t.Events[i], kinds)
+	return tasks.Check(func(p tasks.Problems) {
+		switch {
+		case (t.Webhook == nil) == (t.Email == nil):
+			p.Addf("webhook", "give either webhook or email; for both, write two targets")
+		case t.Webhook != nil:
+			t.Webhook.check(p.Within("webhook"), dir)
+			choose(p, "webhook.format", &t.Webhook.Format, "json", "slack", "teams")
+		default:
+			t.Email.check(p, dir)
 		}
-	}
-	return errors.Join(p...)
+		for i := range t.Events {
+			if t.Events[i] = strings.ToLower(t.Events[i]); !slices.Contains(kinds, Kind(t.Events[i])) {
+				p.Addf(fmt.Sprint("events.", i), "%q is not one of %v", t.Events[i], kinds)
+			}
+		}
+	})
 }
 
 // Validate is as for a Target.
 func (e *Endpoint) Validate(dir string) error {
-	var p problems
-	e.check(&p, "", dir)
-	return errors.Join(p...)
+	return tasks.Check(func(p tasks.Problems) { e.check(p, dir) })
 }
 
 // Validate is as for a Target.
 func (h *Heartbeat) Validate(dir string) error {
-	var p problems
-	h.check(&p, "", dir)
-	if h.Every == 0 {
-		h.Every = value.Duration(5 * time.Minute)
-	}
-	if time.Duration(h.Every) < time.Second {
-		p.add("every", "must be at least 1s")
-	}
-	return errors.Join(p...)
+	return tasks.Check(func(p tasks.Problems) {
+		h.check(p, dir)
+		if h.Every == 0 {
+			h.Every = value.Duration(5 * time.Minute)
+		}
+		if time.Duration(h.Every) < time.Second {
+			p.Addf("every", "must be at least 1s")
+		}
+	})
 }
 
-func (e *Endpoint) check(p *problems, prefix, dir string) {
+func (e *Endpoint) check(p tasks.Problems, dir string) {
 	if strings.Contains(e.URLEnv+e.URLFile, "://") { // it would be shown as a missing variable or file
-		p.add(prefix+"url", "url_env and url_file say where the URL is kept; put the URL itself in url")
+		p.Addf("url", "url_env and url_file say where the URL is kept; put the URL itself in url")
 	}
-	anchor(&e.URLFile, dir)
+	e.URLFile = value.Path(dir, e.URLFile)
 	if given(e.URL, e.URLEnv, e.URLFile) != 1 {
-		p.add(prefix+"url", "give one of url, url_env and url_file")
+		p.Addf("url", "give one of url, url_env and url_file")
 	} else if _, err := parseURL(e.URL); e.URL != "" && err != nil {
-		p.add(prefix+"url", "%v", err)
+		p.Addf("url", "%v", err)
 	}
 }
 
-func (e *Email) check(p *problems, dir string) {
-	anchor(&e.PasswordFile, dir)
-	anchor(&e.CAFile, dir)
+func (e *Email) check(p tasks.Problems, dir string) {
+	e.PasswordFile = value.Path(dir, e.PasswordFile)
+	e.CAFile = value.Path(dir, e.CAFile)
 	if e.Host == "" || strings.ContainsAny(e.Host, ":/@ ") && net.ParseIP(e.Host) == nil {
-		p.add("email.host", "give the mail server's name or IP address alone; its port goes in port")
+		p.Addf("email.host", "give the mail server's name or IP address alone; its port goes in port")
 	}
 	if e.TLS == "" && e.Port == defaultPorts["implicit"] {
 		e.TLS = "implicit"
 	}
-	p.choose("email.tls", &e.TLS, "starttls", "implicit", "none")
+	choose(p, "email.tls", &e.TLS, "starttls", "implicit", "none")
 	if e.Port == 0 {
 		e.Port = defaultPorts[e.TLS]
 	} else if e.Port < 0 || e.Port > 65535 {
-		p.add("email.port", "%d is not between 1 and 65535", e.Port)
+		p.Addf("email.port", "%d is not between 1 and 65535", e.Port)
 	}
 	switch passwords := given(e.PasswordEnv, e.PasswordFile); {
 	case e.User == "" && (passwords > 0 || e.Auth != "" && e.Auth != "auto"):
-		p.add("email.user", "is needed to log in")
+		p.Addf("email.user", "is needed to log in")
 	case e.User != "" && passwords != 1:
-		p.add("email.user", "give one of password_env and password_file with it")
+		p.Addf("email.user", "give one of password_env and password_file with it")
 	case e.User != "" && e.TLS == "none":
-		p.add("email.tls", "a login is never sent unencrypted; use starttls or implicit, or remove user")
+		p.Addf("email.tls", "a login is never sent unencrypted; use starttls or implicit, or remove user")
 	}
-	p.choose("email.auth", &e.Auth, "auto", "plain", "login", "cram-md5", "scram-sha-256", "ntlm")
-	p.address("email.from", e.From)
+	choose(p, "email.auth", &e.Auth, "auto", "plain", "login", "cram-md5", "scram-sha-256", "ntlm")
+	checkAddress(p, "email.from", e.From)
 	if len(e.To) == 0 {
-		p.add("email.to", "give at least one address")
+		p.Addf("email.to", "give at least one address")
 	}
 	for i, to := range e.To {
-		p.address(fmt.Sprint("email.to.", i), to)
+		checkAddress(p, fmt.Sprint("email.to.", i), to)
 	}
 }
 
@@ -153,33 +150,21 @@ func parseURL(text string) (*url.URL, error) {
 	return u, nil
 }
 
-func anchor(path *string, dir string) {
-	if *path != "" && !filepath.IsAbs(*path) {
-		*path = filepath.Join(dir, *path)
-	}
-}
-
 func given(texts ...string) int {
 	return len(slices.DeleteFunc(texts, func(text string) bool { return text == "" }))
 }
 
-type problems []error
-
-func (p *problems) add(option, format string, args ...any) {
-	*p = append(*p, tasks.OptionError{Option: option, Problem: fmt.Sprintf(format, args...)})
-}
-
 // choose checks an option against its choices, of which the first is the default.
-func (p *problems) choose(option string, text *string, choices ...string) {
+func choose(p tasks.Problems, option string, text *string, choices ...string) {
 	if *text = strings.ToLower(*text); *text == "" {
 		*text = choices[0]
 	} else if !slices.Contains(choices, *text) {
-		p.add(option, "%q is not one of %v", *text, choices)
+		p.Addf(option, "%q is not one of %v", *text, choices)
 	}
 }
 
-func (p *problems) address(option, text string) {
+func checkAddress(p tasks.Problems, option, text string) {
 	if _, err := mail.ParseAddress(text); err != nil {
-		p.add(option, "%q is not one e-mail address; write it like dba@example.com, and several as a list", text)
+		p.Addf(option, "%q is not one e-mail address; write it like dba@example.com, and several as a list", text)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -48,4 +49,12 @@ func ReadSecret(env, file string) (string, error) {
 		err = fmt.Errorf("%s is empty", file)
 	}
 	return secret, err
+}
+
+// Path returns a path from a config as seen from dir, the config's directory. An empty one stays empty.
+func Path(dir, path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
 }

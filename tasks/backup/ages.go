@@ -46,28 +46,21 @@ type Age struct {
 
 func (a *Age) note(kind chain.Type, at time.Time) {
 	last := map[chain.Type]*time.Time{chain.Full: &a.Full, chain.Diff: &a.Diff, chain.Log: &a.Log}[kind]
-	*last = later(*last, at)
+	*last = value.Latest(*last, at)
 }
 
 // addOwnCheck counts maintd's checks, as the server takes no note of split ones.
 func (a *Age) addOwnCheck(memory tasks.Memory) error {
 	last, err := checkdb.LastGood(memory, a.Server, a.Database)
-	a.Check = later(a.Check, last)
+	a.Check = value.Latest(a.Check, last)
 	return err
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 func (a *Age) judge(limits MaxAge, now time.Time) {
 	a.Overdue = []string{}
 	over := func(what string, last, since time.Time, limit value.Duration) {
 		switch {
-		case a.Exempt != "", limit == 0, now.Sub(later(last, since)) <= time.Duration(limit):
+		case a.Exempt != "", limit == 0, now.Sub(value.Latest(last, since)) <= time.Duration(limit):
 		case last.IsZero():
 			a.Overdue = append(a.Overdue, "no "+what)
 		default:
@@ -76,7 +69,7 @@ func (a *Age) judge(limits MaxAge, now time.Time) {
 	}
 	over("full backup", a.Full, time.Time{}, limits.Full)
 	if !a.unchanging && len(a.Overdue) == 0 {
-		over("full or differential backup", later(a.Full, a.Diff), time.Time{}, limits.Diff)
+		over("full or differential backup", value.Latest(a.Full, a.Diff), time.Time{}, limits.Diff)
 	}
 	// Until the first log backup, the wait counts from the full one that allows it.
 	if a.NeedsLog && !a.Full.IsZero() {
@@ -91,8 +84,7 @@ func (a *Age) judge(limits MaxAge, now time.Time) {
 // up on server, an @@SERVERNAME or empty for all, and judges logs and checks
 // only where maintd has done those too.
 //
-// The record knows nothing of other tools or of dropped databases, so confirm
-// with AgesFromServer before raising an alarm, where the server answers.
+// Unlike AgesFromServer, it knows nothing of other tools or of dropped databases.
 func AgesFromRecord(memory tasks.Memory, server string, limits MaxAge, now time.Time) ([]Age, error) {
 	records, err := recallRecords(memory, "", "", latestFact)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/maintd/maintd/internal/simulator"
 	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -195,7 +196,7 @@ func (s *saga) stepClock() {
 	s.tell("a clock steps by %v", by)
 	if s.skew += by; s.skewsServer {
 		if by < 0 {
-			s.latest = later(s.latest, s.server.Now())
+			s.latest = value.Latest(s.latest, s.server.Now())
 		}
 		s.server.ShiftClock(by)
 	}

@@ -53,16 +53,11 @@ type Task struct {
 }
 
 // Validate checks the options.
-func (t *Task) Validate(string) error { return option.Check(t.check) }
+func (t *Task) Validate(string) error { return tasks.Check(t.check) }
 
-func (t *Task) check(p option.Problems) {
-	refuse := func(wrong bool, key, format string, args ...any) {
-		if wrong {
-			p.Addf(key, format, args...)
-		}
-	}
+func (t *Task) check(p tasks.Problems) {
 	t.scopes = nil
-	for _, name := range option.Entries(t.Checks) {
+	for _, name := range tasks.Split(t.Checks...) {
 		p.OneOf("checks", &name, "database", "split", "allocation", "catalog", "tables", "filegroups")
 		if name == "split" {
 			t.scopes = append(t.scopes, allocationMaps, systemCatalog, oneTable)
@@ -76,17 +71,17 @@ func (t *Task) check(p option.Problems) {
 	t.limits().CheckTable(p)
 
 	logical := t.DataPurity || t.ExtendedChecks
-	refuse(len(t.scopes) == 0, "checks", "names no check; write database or split")
-	refuse(t.does(wholeDatabase) && len(t.scopes) > 1, "checks", "database includes the other checks; give it alone")
-	refuse(logical && t.PhysicalOnly, "physical_only", "cannot go with data_purity or extended_checks")
-	refuse(logical && !t.does(wholeDatabase) && !t.does(oneTable), "checks", "data_purity and extended_checks need a check of the database or of tables")
-	refuse(len(t.Tables) > 0 && !t.does(oneTable), "tables", "needs checks: split or checks: tables")
-	refuse(len(t.Filegroups) > 0 && !t.does(oneFilegroup), "filegroups", "needs checks: filegroups")
+	p.When(len(t.scopes) == 0, "checks", "names no check; write database or split")
+	p.When(t.does(wholeDatabase) && len(t.scopes) > 1, "checks", "database includes the other checks; give it alone")
+	p.When(logical && t.PhysicalOnly, "physical_only", "cannot go with data_purity or extended_checks")
+	p.When(logical && !t.does(wholeDatabase) && !t.does(oneTable), "checks", "data_purity and extended_checks need a check of the database or of tables")
+	p.When(len(t.Tables) > 0 && !t.does(oneTable), "tables", "needs checks: split or checks: tables")
+	p.When(len(t.Filegroups) > 0 && !t.does(oneFilegroup), "filegroups", "needs checks: filegroups")
 	var err error
-	t.tables, err = tasks.ParseTables(option.Entries(t.Tables))
-	refuse(err != nil, "tables", "%v", err)
-	t.filegroups, err = tasks.ParseFilegroups(option.Entries(t.Filegroups))
-	refuse(err != nil, "filegroups", "%v", err)
+	t.tables, err = tasks.ParseTables(tasks.Split(t.Tables...))
+	p.When(err != nil, "tables", "%v", err)
+	t.filegroups, err = tasks.ParseFilegroups(tasks.Split(t.Filegroups...))
+	p.When(err != nil, "filegroups", "%v", err)
 }
 
 func (t *Task) limits() *option.Table {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 )
@@ -50,7 +51,7 @@ func (r round) goodSince(passed map[string]time.Time) time.Time {
 			oldest = at
 		}
 	}
-	return latest(r.Before, oldest)
+	return value.Latest(r.Before, oldest)
 }
 
 // parts lists the keys of the checks beside the catalog's.
@@ -62,8 +63,6 @@ func (r round) parts() []string {
 	return keys
 }
 
-func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
-
 // LastGood returns when a database's last good whole check began or, if that is
 // later, the time since which every part of a split check has passed. It is
 // zero if maintd has seen neither.
@@ -74,10 +73,10 @@ func LastGood(memory tasks.Memory, server, db string) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	last := latest(append(slices.Collect(maps.Values(whole)), time.Time{})...)
+	last := value.Latest(slices.Collect(maps.Values(whole))...)
 	rounds, passed, err := recallRounds(in)
 	for _, r := range rounds {
-		last = latest(last, r.goodSince(passed))
+		last = value.Latest(last, r.goodSince(passed))
 	}
 	return last, err
 }

@@ -28,7 +28,7 @@ type Task struct {
 
 // Validate checks the options.
 func (t *Task) Validate(string) error {
-	return option.Check(func(p option.Problems) {
+	return tasks.Check(func(p tasks.Problems) {
 		t.check(p)
 		option.CheckOverrides(p, t.Overrides, t.Settings, (*Settings).check)
 		t.CheckJob(p)

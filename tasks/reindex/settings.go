@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/option"
 	"github.com/maintd/maintd/tasks/internal/statistics"
 )
@@ -71,7 +72,7 @@ func defaults() Settings {
 	}
 }
 
-func (s *Settings) check(p option.Problems) {
+func (s *Settings) check(p tasks.Problems) {
 	p.AtLeast("min_pages", s.MinPages, 0)
 	if s.MaxPages != 0 && s.MaxPages < s.MinPages {
 		p.Addf("max_pages", "%d is below min_pages (%d), which leaves no index", s.MaxPages, s.MinPages)
@@ -93,7 +94,7 @@ func (s *Settings) check(p option.Problems) {
 	s.CheckTable(p)
 }
 
-func (s *Settings) checkRebuild(p option.Problems) {
+func (s *Settings) checkRebuild(p tasks.Problems) {
 	p.Between("fill_factor", int64(s.FillFactor), 0, 100)
 	p.Switch("pad_index", &s.PadIndex, "on", "off", keep)
 	p.OneOf("data_compression", &s.DataCompression, keep, "none", "row", "page", "columnstore", "columnstore-archive")
@@ -108,8 +109,8 @@ func (s *Settings) checkRebuild(p option.Problems) {
 }
 
 // checkActions leaves a list of known actions, without "none".
-func checkActions(p option.Problems, key string, list *value.List) {
-	actions := option.Entries(*list)
+func checkActions(p tasks.Problems, key string, list *value.List) {
+	actions := tasks.Split(*list...)
 	for i := range actions {
 		p.OneOf(key, &actions[i], reorganize, rebuildOnline, rebuildOffline, "none")
 	}

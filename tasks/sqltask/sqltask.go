@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"unicode/utf8"
 
@@ -45,9 +44,9 @@ type Task struct {
 
 // Validate reads the script and checks the options.
 func (t *Task) Validate(dir string) error {
-	return option.Check(func(p option.Problems) {
+	return tasks.Check(func(p tasks.Problems) {
 		var err error
-		if t.tables, err = tasks.ParseTables(option.Entries(t.Tables)); err != nil {
+		if t.tables, err = tasks.ParseTables(tasks.Split(t.Tables...)); err != nil {
 			p.Addf("tables", "%v", err)
 		}
 		t.limits().CheckTable(p)
@@ -71,10 +70,7 @@ func (t *Task) Validate(dir string) error {
 func (t *Task) limits() *option.Table { return &option.Table{LockTimeout: t.LockTimeout} }
 
 func (t *Task) loadFile(dir string) error {
-	path := t.File
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(dir, path)
-	}
+	path := value.Path(dir, t.File)
 	text, err := value.ReadText(path, maxScript)
 	if err != nil {
 		return err

@@ -33,14 +33,14 @@ type Settings struct {
 	option.Table        `yaml:",inline"`
 }
 
-func (s *Settings) check(p option.Problems) {
+func (s *Settings) check(p tasks.Problems) {
 	s.Check(p)
 	s.CheckTable(p)
 }
 
 // Validate checks the options.
 func (t *Task) Validate(string) error {
-	return option.Check(func(p option.Problems) {
+	return tasks.Check(func(p tasks.Problems) {
 		t.check(p)
 		option.CheckOverrides(p, t.Overrides, t.Settings, (*Settings).check)
 		t.CheckJob(p)

@@ -1,5 +1,5 @@
-// Package catalog reads what update-stats and reindex both need to know of a
-// database: its tables, their sizes, and what stands in the way of work on them.
+// Package catalog reads what several tasks need to know of a database: its
+// tables, their sizes, and what stands in the way of work on them.
 package catalog
 
 import (

@@ -11,7 +11,6 @@ import (
 	"github.com/maintd/maintd/internal/mssql"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
-	"github.com/maintd/maintd/tasks/internal/option"
 )
 
 var server2022 = mssql.Server{Edition: mssql.Enterprise, Major: 16}
@@ -26,7 +25,7 @@ func decide(t *testing.T, options string, server mssql.Server, table *catalog.Ta
 	if err := yaml.Load([]byte("{"+options+"}"), &s, yaml.WithKnownFields()); err != nil {
 		t.Fatal(err)
 	}
-	if err := option.Check(s.Check); err != nil {
+	if err := tasks.Check(s.Check); err != nil {
 		t.Fatal(err)
 	}
 	updates, skips := s.Decide(server, table, stats, func(string) bool { return true })

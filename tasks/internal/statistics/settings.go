@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/option"
 )
 
@@ -34,7 +35,7 @@ func Defaults() Settings {
 }
 
 // Check validates the settings.
-func (s *Settings) Check(p option.Problems) {
+func (s *Settings) Check(p tasks.Problems) {
 	p.OneOf("scope", &s.Scope, "all", "index", "columns")
 	p.OneOf("persisted_sample", &s.PersistedSample, "keep", "ignore", "set", "clear")
 	if !s.OnlyModified && (s.ModifiedPercent > 0 || s.ModifiedSqrt) {
