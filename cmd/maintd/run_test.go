@@ -207,3 +207,15 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 		}
 	}
 }
+
+func TestDemoComparesOneReaderWithMany(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, estate.Estate{}, fast)
+	runs := ask[struct{ Runs []demoRun }](d, 0, "demo").Runs
+	if len(runs) != 2 || runs[0].Readers != 1 || runs[1].Readers < 2 || runs[0].Tables == 0 || runs[0].Tables != runs[1].Tables {
+		t.Errorf("%+v", runs)
+	}
+	if files, _ := os.ReadDir(d.dir); len(files) > 0 {
+		t.Errorf("it left %v", files)
+	}
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"compress/gzip"
+	"errors"
+	"flag"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/state"
+)
+
+var writeFixture = flag.String("write-state-fixture", "", "write testdata/state/NAME.db.gz, once for each released format")
+
+// fixtureConfig and fixtureEstate are what every fixture was written with.
+const fixtureConfig = `
+state: state
+history: 36500d
+servers: {prod: {dsn: '$DSN', max_readers: 1}}
+jobs:
+  full: {server: prod, task: backup, databases: [Shop]}
+  logs: {server: prod, task: backup, options: {type: log}}
+  check: {server: prod, task: checkdb, databases: [Shop]}
+  stats: {server: prod, task: update-stats}
+`
+
+func fixtureEstate() estate.Estate {
+	e := simtest.Shop(300, 200, 100)
+	e.Server.Name = "FIXTURE"
+	return e
+}
+
+// TestWriteStateFixture leaves one of everything in a state directory, and crashes.
+func TestWriteStateFixture(t *testing.T) {
+	if *writeFixture == "" {
+		t.Skip("needs -write-state-fixture")
+	}
+	d := newDesk(t, fixtureEstate(), fast)
+	d.write("maintd.yaml", fixtureConfig)
+	d.start("run", "full").expect(0)
+	d.server.Write("Shop", "dbo.T1", 10)
+	d.start("run", "logs").expect(0)
+	d.server.ChangeTable("Shop", "dbo.T3", func(t *estate.Table) { t.Corrupt = true })
+	d.start("run", "check").expect(1)
+	d.server.AddFault(estate.Fault{Match: "[T1]", Error: 1205})
+	d.start("run", "stats").expect(1)
+	d.start("pause", "check").expect(0)
+	d.start("queue", "disable", "backup").expect(0)
+	d.server.AddFault(estate.Fault{Match: "hello", Hang: true})
+	run := d.start("run", "--server", "prod", "--task", "sql", "--set", "statement=PRINT 'hello'")
+	d.until("it hangs", func() bool { return strings.Contains(d.start("status").expect(0).text(), "PRINT") })
+	run.crash()
+
+	store, err := state.Open(filepath.Join(d.dir, "state")) // closing it folds the log into the file
+	if err == nil {
+		err = store.Close()
+	}
+	content, readErr := os.ReadFile(filepath.Join(d.dir, "state", "maintd.db"))
+	file, createErr := os.OpenFile("testdata/state/"+*writeFixture+".db.gz", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err = errors.Join(err, readErr, createErr); err != nil {
+		t.Fatal(err)
+	}
+	zipped := gzip.NewWriter(file)
+	_, err = zipped.Write(content)
+	if err = errors.Join(err, zipped.Close(), file.Close()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestEveryReleasedStateOpensWhole(t *testing.T) {
+	t.Parallel()
+	fixtures, _ := filepath.Glob("testdata/state/*.db.gz")
+	if len(fixtures) == 0 {
+		t.Fatal("there is no fixture")
+	}
+	for _, fixture := range fixtures {
+		d := newDesk(t, fixtureEstate(), fast)
+		d.write("maintd.yaml", fixtureConfig)
+		if err := os.Mkdir(filepath.Join(d.dir, "state"), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		d.write("state/maintd.db", gunzip(t, fixture))
+
+		d.start("resume", "stats").expect(0, "Paused: check") // an owner migrates and recovers
+		d.start("status").expect(0, "Run 5", "may have left sessions", "FIXTURE/backup is disabled", "1 quarantined conversation")
+		d.start("history").expect(0, "interrupted", "succeeded", "failed")
+		d.start("history", "5").expect(0, "may not be repeated")
+		d.start("history", "--table", "T2", "--json").expect(0, "UPDATE STATISTICS [dbo].[T2]")
+		d.start("conversations").expect(0, "Shop.dbo.T1", "1205")
+		d.start("report", "4").expect(0)
+		d.start("restore-script", "Shop", "--from", "record").expect(0, "RESTORE DATABASE [Shop]", "RESTORE LOG [Shop]")
+		d.start("doctor").expect(1, "orruption")
+		d.start("run", "stats").expect(0, "3 done")
+		d.start("conversations").expect(0, "No conversation is open")
+
+		d.start("pause", "--state", "fresh").expect(0)
+		if migrated, fresh := schema(t, filepath.Join(d.dir, "state")), schema(t, filepath.Join(d.dir, "fresh")); migrated != fresh {
+			t.Errorf("%s: a released migration was edited; add a new one instead\nmigrated: %s\nfresh: %s", fixture, migrated, fresh)
+		}
+	}
+}
+
+func gunzip(t *testing.T, path string) string {
+	file, err := os.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	var content []byte
+	reader, err := gzip.NewReader(file)
+	if err == nil {
+		content, err = io.ReadAll(reader)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+func schema(t *testing.T, dir string) (text string) {
+	store, err := state.OpenReadOnly(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer store.Close()
+	if err := store.DB().QueryRow("SELECT group_concat(sql, ';' ORDER BY name) FROM sqlite_schema").Scan(&text); err != nil {
+		t.Fatal(err)
+	}
+	return text
+}
