@@ -14,18 +14,6 @@ import (
 	"github.com/maintd/maintd/internal/simulator/tsql"
 )
 
-func init() { statements["RESTORE"] = parseRestore }
-
-type restore struct {
-	verb, database string // DATABASE, LOG or VERIFYONLY
-	devices        []device
-	with           map[string]bool
-	position       int
-	credential     string
-	moves          [][2]string
-	stopAt         time.Time
-}
-
 // restoreState is how far the sequence has come on a database that is restoring.
 type restoreState struct {
 	// data is the full or differential backup applied last.
@@ -34,54 +22,6 @@ type restoreState struct {
 	redo *big.Int
 	fork uuid.UUID
 	logs bool
-}
-
-func parseRestore(c *tsql.Cursor) statement {
-	c.Expect("RESTORE")
-	x := &restore{verb: c.OneOf("DATABASE", "LOG", "VERIFYONLY"), position: 1, with: map[string]bool{}}
-	st := statement{kind: Verify, command: "RESTORE HEADERONLY", run: func(r *request) error { return terminating("VERIFY DATABASE", x.verify(r)) }}
-	if x.verb != "VERIFYONLY" {
-		x.database = c.Name()
-		st = statement{command: "RESTORE " + x.verb, run: func(r *request) error { return terminating("RESTORE "+x.verb, x.run(r)) }}
-	}
-	if c.At("FROM") || x.database == "" {
-		c.Expect("FROM")
-		x.devices = parseDevices(c)
-	}
-	if c.Accept("WITH") { // MOVE may be repeated
-		c.List(func() { x.parseOption(c) })
-	}
-	return st
-}
-
-func (x *restore) parseOption(c *tsql.Cursor) {
-	name := strings.ToUpper(c.Take(tsql.Word))
-	switch x.with[name] = true; name {
-	case "FILE":
-		x.position = int(takeNumber(c, name, 1, 1<<15))
-	case "MOVE":
-		logical := c.Take(tsql.String)
-		c.Expect("TO")
-		x.moves = append(x.moves, [2]string{logical, c.Take(tsql.String)})
-	case "STOPAT":
-		var err error
-		if x.stopAt, err = parseTime(takeText(c)); err != nil || x.stopAt.Nanosecond()%1e6 != 0 {
-			c.Fail(errBadValue(name))
-		}
-	case "CREDENTIAL":
-		x.credential = takeText(c)
-	case "RESTORE_OPTIONS":
-		takeText(c)
-	case "BUFFERCOUNT", "MAXTRANSFERSIZE", "BLOCKSIZE":
-		takeNumber(c, name, 1, 20<<20)
-	case "STATS":
-		if c.At("=") {
-			takeNumber(c, name, 1, 100)
-		}
-	case "CHECKSUM", "NO_CHECKSUM", "RECOVERY", "NORECOVERY", "REPLACE", "CONTINUE_AFTER_ERROR":
-	default:
-		c.Fail(tsql.Errorf(155, 15, "'%s' is not a recognized RESTORE option.", name))
-	}
 }
 
 func errMalformed(f *file) error {

@@ -1,5 +1,5 @@
-// Package value holds the small types that people write in a config or on the
-// command line, and their ways of printing.
+// Package value holds the small things that people write in a config or on the
+// command line (durations, sizes, times, paths, secrets), and their ways of printing.
 package value
 
 import (

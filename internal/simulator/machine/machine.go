@@ -60,7 +60,6 @@ func (j *Job) Stop() {
 // Progress is how far a job has come.
 type Progress struct {
 	Done, Total float64 // seconds at full speed
-	Cores       int     // in use now
 }
 
 // Share is the part done, from 0 to 1.
@@ -76,11 +75,7 @@ func (j *Job) Progress() Progress {
 	j.machine.mu.Lock()
 	defer j.machine.mu.Unlock()
 	j.machine.advance()
-	p := Progress{Done: j.done, Total: j.total, Cores: 1}
-	if len(j.work) > 0 {
-		p.Cores = j.work[0].Cores()
-	}
-	return p
+	return Progress{Done: j.done, Total: j.total}
 }
 
 // change edits the list of jobs at the present moment.

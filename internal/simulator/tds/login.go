@@ -45,8 +45,6 @@ type Login struct {
 	Database       string
 	Program, Host  string
 	ProcessID      int
-	ReadOnlyIntent bool
-	Encrypted      bool // whether requests travel over TLS
 }
 
 // A Conn is a client's connection. One goroutine may read requests while
@@ -93,7 +91,6 @@ func Accept(raw net.Conn, mode Encryption, certificate tls.Certificate) (*Conn, 
 		c.stream = plain
 	}
 	login, err := c.login(m)
-	login.Encrypted = strict || encrypt == encryptOn
 	return c, login, err
 }
 
@@ -177,7 +174,6 @@ func (f *flights) Write(b []byte) (int, error) {
 // Offsets into the fixed part of LOGIN7.
 const (
 	atProcessID = 16
-	atTypeFlags = 26
 	atFlags3    = 27
 	atHost      = 36
 	atUser      = 40
@@ -204,7 +200,7 @@ func (c *Conn) login(body []byte) (Login, error) {
 	login := Login{
 		User: fromUTF16(field(atUser)), Password: fromUTF16(password), Database: fromUTF16(field(atDatabase)),
 		Program: fromUTF16(field(atProgram)), Host: fromUTF16(field(atHost)),
-		ProcessID: int(le.Uint32(body[atProcessID:])), ReadOnlyIntent: body[atTypeFlags]&0x20 != 0,
+		ProcessID: int(le.Uint32(body[atProcessID:])),
 	}
 	var err error
 	if body[atFlags3]&0x10 != 0 {

@@ -6,17 +6,16 @@ import (
 )
 
 const (
-	tokenReturnStatus = 0x79
-	tokenColumns      = 0x81
-	tokenError        = 0xaa
-	tokenInfo         = 0xab
-	tokenLoginAck     = 0xad
-	tokenRow          = 0xd1
-	tokenEnvChange    = 0xe3
-	tokenFedAuthInfo  = 0xee
-	tokenDone         = 0xfd
-	tokenDoneProc     = 0xfe
-	tokenDoneInProc   = 0xff
+	tokenColumns     = 0x81
+	tokenError       = 0xaa
+	tokenInfo        = 0xab
+	tokenLoginAck    = 0xad
+	tokenRow         = 0xd1
+	tokenEnvChange   = 0xe3
+	tokenFedAuthInfo = 0xee
+	tokenDone        = 0xfd
+	tokenDoneProc    = 0xfe
+	tokenDoneInProc  = 0xff
 )
 
 // Status says how a statement or a whole reply ended.
@@ -107,11 +106,6 @@ func (c *Conn) Done(status Status, rows int) {
 		status |= counted
 	}
 	c.done(token, status|more, max(rows, 0))
-}
-
-// ReturnStatus sends a procedure's return code.
-func (c *Conn) ReturnStatus(code int) {
-	c.reply = le.AppendUint32(append(c.reply, tokenReturnStatus), uint32(code))
 }
 
 // Flush sends what there is of the reply.
