@@ -66,18 +66,23 @@ func (e *evidence) doneStepsRan() {
 	}
 }
 
-// everyStatementIsOnRecord looks for a step that history shows as started.
-func (e *evidence) everyStatementIsOnRecord() {
-	recorded := map[statement]bool{}
+// senders finds, for each statement, the steps that history shows as started and that may have sent it.
+func (e *evidence) senders() map[statement][]history.Step {
+	senders := map[statement][]history.Step{}
 	for _, step := range e.steps {
 		if step.Attempts > 0 || !step.Started.IsZero() {
 			for _, s := range e.statementsOf(step) {
-				recorded[s] = true
+				senders[s] = append(senders[s], step)
 			}
 		}
 	}
+	return senders
+}
+
+func (e *evidence) everyStatementIsOnRecord() {
+	senders := e.senders()
 	for _, s := range e.statements {
-		if !recorded[s] {
+		if len(senders[s]) == 0 {
 			e.Errorf("history has no step for %s", s)
 		}
 	}
@@ -174,20 +179,18 @@ func (e *evidence) noTableHadTwoStatements() {
 	}
 }
 
-// noStatementOutlivedItsRun holds a command to its word that the server is free.
+// noStatementOutlivedItsRun holds the commands to their word that a server is free.
 func (e *evidence) noStatementOutlivedItsRun() {
+	free := map[int64]bool{}
 	for _, p := range e.commands {
 		for _, run := range p.result().Runs {
-			for _, step := range e.steps {
-				if step.Run != run.ID || run.SessionsLeft || strings.Contains(run.Detail, "maintd died") {
-					continue
-				}
-				for _, s := range e.statementsOf(step) {
-					if s.end.After(run.Ended) {
-						e.Errorf("run %d ended at %s, before %s", run.ID, run.Ended, s)
-					}
-				}
-			}
+			// A run that an abort found ended has the time when it stopped, not when it was swept.
+			free[run.ID] = free[run.ID] || !run.SessionsLeft && p.Args[2] != "--abort"
+		}
+	}
+	for s, steps := range e.senders() {
+		if !slices.ContainsFunc(steps, func(step history.Step) bool { return !free[step.Run] || !s.end.After(e.runs[step.Run].Ended) }) {
+			e.Errorf("run %d ended before %s", steps[0].Run, s)
 		}
 	}
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -85,6 +86,7 @@ type round struct {
 	random   *rand.Rand
 	servers  []*soakServer
 	primary  int
+	patience time.Duration // with idle servers; longer on a slow machine
 	daemon   *process
 	commands []*process // in the order started
 	outages  sync.WaitGroup
@@ -146,21 +148,26 @@ func newRound(t *testing.T, seed int) *round {
 
 // soakFaults all happen in every round, in the seed's order and to the seed's victims.
 var soakFaults = []func(*round){
-	(*round).run, (*round).run, (*round).abort, (*round).interruptRun, (*round).killAll, (*round).restartDaemon, (*round).reload,
+	(*round).abort, (*round).interruptRun, (*round).killAll, (*round).restartDaemon, (*round).reload,
 	(*round).dropConnections, (*round).stallLogins, (*round).restartServer, (*round).failOver, (*round).spoilStatement, (*round).spoilStatement,
 }
 
 func (r *round) play() {
 	r.configure(true)
+	began := time.Now()
+	r.await(r.launch("config", "check")).expect(0)
+	r.patience = 300*time.Millisecond + min(10*time.Since(began), 5*time.Second)
 	if r.random.IntN(2) == 0 { // else a `maintd run` is the first owner
 		r.daemon = r.launch("daemon")
 	}
 	for _, jobs := range [][]string{{"stats", "full", "script"}, {"reindex", "logs", "check"}} {
 		r.launch(append([]string{"run"}, jobs...)...)
 	}
-	for _, i := range r.random.Perm(len(soakFaults)) {
+	for n, i := range r.random.Perm(len(soakFaults)) {
 		r.awaitWork()
-		soakFaults[i](r)
+		if soakFaults[i](r); n%3 == 2 {
+			r.run()
+		}
 	}
 
 	r.outages.Wait()
@@ -184,18 +191,20 @@ func (r *round) play() {
 	r.await(r.launch("run", "--abort")).expect(0)
 }
 
-// awaitWork aims the next fault at a moment soon after a statement ends, when others are likely to run.
+// awaitWork aims the next fault at a moment soon after a statement starts, if one does.
 func (r *round) awaitWork() {
-	ends := func() (n int) {
-		for _, s := range r.servers {
-			n += len(simtest.Ended(s.Server))
-		}
-		return n
+	ctx, started := context.WithTimeout(r.Context(), r.patience)
+	defer started()
+	var watchers sync.WaitGroup
+	for _, s := range r.servers {
+		since := s.Seconds()
+		watchers.Go(func() {
+			_, _ = s.Await(ctx, func(e simulator.Event) bool { return e.T > since && e.Event == "start" && e.Maintenance() })
+			started()
+		})
 	}
-	for before, giveUp := ends(), time.Now().Add(400*time.Millisecond); ends() == before && time.Now().Before(giveUp); {
-		time.Sleep(20 * time.Millisecond)
-	}
-	time.Sleep(r.upTo(200 * time.Millisecond))
+	watchers.Wait()
+	time.Sleep(r.upTo(150 * time.Millisecond))
 }
 
 func (r *round) upTo(d time.Duration) time.Duration { return time.Duration(r.random.Int64N(int64(d))) }
@@ -215,7 +224,7 @@ func (r *round) launch(args ...string) *process {
 
 // await makes a process that hangs print its stacks, which fails the round.
 func (r *round) await(p *process) *process {
-	hung := time.AfterFunc(35*time.Second, func() { _ = p.Process.Signal(syscall.SIGQUIT) })
+	hung := time.AfterFunc(time.Minute+20*r.patience, func() { _ = p.Process.Signal(syscall.SIGQUIT) })
 	defer hung.Stop()
 	_ = p.Wait() // the checks read the exit code
 	return p
@@ -227,7 +236,7 @@ func (r *round) configure(scheduled bool) {
 	order := r.random.Perm(len(soakJobs))
 	for i, job := range soakJobs {
 		if scheduled && slices.Contains(order[:2], i) {
-			job.keys += ", schedule: '@every 2s'"
+			job.keys += ", schedule: '@every 3s'"
 		}
 		text += fmt.Sprintf("  %s: {server: all, databases: user, %s}\n", job.name, job.keys)
 	}
