@@ -12,6 +12,7 @@ import (
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/state"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -21,7 +22,11 @@ func (r *Run) end(cause error) {
 	if !halted {
 		stop = &halt{outcome: history.RunFailed, reason: cause.Error()}
 	}
+	if stop.outcome == history.RunAborted {
+		r.recordAbort()
+	}
 	if r.server != nil {
+		r.awaitAnswers()
 		_ = r.d.broker.Cleanup(r.id) // a store that failed is reported below
 		r.working.Wait()
 		r.clearServer(stop)
@@ -50,6 +55,25 @@ func (r *Run) end(cause error) {
 	defer r.d.mu.Unlock()
 	r.record = record
 	delete(r.d.runs, r.id)
+}
+
+// recordAbort makes sure that the run is not resumed if its owner dies before it has ended.
+func (r *Run) recordAbort() {
+	record := r.snapshot()
+	record.Detail = abortedReason
+	_ = r.d.store.Write(func(tx *state.Tx) error { return history.SaveRun(tx, record) }) // a store that failed is reported at the end
+}
+
+// awaitAnswers returns when the cancelled steps are in history. Until then their
+// messages must stay, since after a crash only they show what had been sent.
+func (r *Run) awaitAnswers() {
+	for !r.idle() {
+		select {
+		case <-r.changed:
+		case <-r.d.store.Failed():
+			return
+		}
+	}
 }
 
 // beat calls the job's dead-man monitor once its latest run on every server has succeeded.

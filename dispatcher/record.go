@@ -135,6 +135,9 @@ func (r *Run) free(t *table, m resultMessage) {
 	}
 	t.reader = nil
 	delete(r.active, rd)
+	if len(r.active) == 0 && (r.ctx.Err() != nil || r.pastDeadline(time.Now())) {
+		r.signal()
+	}
 	r.occupy(t.lane, -1, -rd.Cores)
 	outcome := pacing.Dropped
 	switch {
@@ -149,9 +152,6 @@ func (r *Run) free(t *table, m resultMessage) {
 		outcome = pacing.Retry
 	}
 	t.pace.Finish(time.Now(), outcome, r.sizes(t.Object, m.Result.Next)...)
-	if len(r.active) == 0 && r.pastDeadline(time.Now()) {
-		r.signal()
-	}
 }
 
 func (r *Run) saveTiming(tx *broker.Tx, row history.Step, step tasks.Step) error {

@@ -12,7 +12,10 @@ import (
 	"github.com/maintd/maintd/tasks"
 )
 
-var errDied = &halt{outcome: history.Interrupted, reason: "maintd died during the run"}
+var (
+	errDied         = &halt{outcome: history.Interrupted, reason: "maintd died during the run"}
+	errDiedAborting = &halt{outcome: history.RunAborted, reason: "maintd died while it aborted the run"}
+)
 
 // recover ends the runs of a dead owner in history. Each part can be repeated,
 // and the run is concluded last, so dying here again loses nothing.
@@ -27,7 +30,11 @@ func (d *Dispatcher) recover() error {
 		}
 		if err == nil {
 			d.options.Log.Warn().Int64("run", run.ID).Str("job", run.Job).Str("server", run.Server).Msg(errDied.reason)
-			_, err = d.conclude(run, errDied, nil)
+			stop := errDied
+			if run.Detail == abortedReason {
+				stop = errDiedAborting
+			}
+			_, err = d.conclude(run, stop, nil)
 		}
 	}
 	return err
@@ -90,7 +97,7 @@ func (d *Dispatcher) AbortOrphan(ctx context.Context, job config.Job, run histor
 	if err := d.Sweep(ctx, job, run, report); err != nil {
 		return run, err
 	}
-	if run.Token, run.SessionsLeft = "", false; run.Outcome != history.Interrupted {
+	if run.Token, run.SessionsLeft = "", false; run.Outcome != history.Interrupted && run.Outcome != history.RunAborted {
 		return run, nil
 	}
 	var discarded []string
@@ -105,7 +112,9 @@ func (d *Dispatcher) AbortOrphan(ctx context.Context, job config.Job, run histor
 			return run, err
 		}
 	}
-	run.Outcome, run.Detail = history.RunAborted, run.Detail+"; it was then aborted"
+	if run.Outcome == history.Interrupted {
+		run.Outcome, run.Detail = history.RunAborted, run.Detail+"; it was then aborted"
+	}
 	return run, d.store.Write(func(tx *state.Tx) error {
 		err := history.SaveRun(tx, run)
 		for _, line := range discarded {

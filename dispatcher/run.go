@@ -66,6 +66,8 @@ type halt struct {
 
 func (h *halt) Error() string { return h.reason }
 
+const abortedReason = "the run was aborted"
+
 var (
 	errFinished = &halt{outcome: history.Succeeded}
 	errClosed   = &halt{outcome: history.Incomplete, reason: "the window closed"}
@@ -107,7 +109,7 @@ func (r *Run) Wait() history.Run {
 // Abort starts nothing more and cancels what runs. Unless keepPaused is set,
 // work that a later run would resume is discarded. It does not wait.
 func (r *Run) Abort(keepPaused bool) {
-	r.stop(&halt{history.RunAborted, "the run was aborted", keepPaused})
+	r.stop(&halt{history.RunAborted, abortedReason, keepPaused})
 }
 
 // jobKey names the job among those of its server.
@@ -197,6 +199,13 @@ func (r *Run) snapshot() history.Run {
 	r.d.mu.Lock()
 	defer r.d.mu.Unlock()
 	return r.record
+}
+
+// idle reports that no reader has a step of the run.
+func (r *Run) idle() bool {
+	r.d.mu.Lock()
+	defer r.d.mu.Unlock()
+	return len(r.active) == 0
 }
 
 func (r *Run) signal() {

@@ -132,6 +132,44 @@ func TestDaemonEndsItsDeadPredecessorsSessionsThoughTheJobIsGone(t *testing.T) {
 	d.expectStatements("dbo.T1 ok", "dbo.T2 killed")
 }
 
+func TestDaemonKilledWhileARunStopsRepeatsNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		stop func(*desk, *process)
+		runs []string
+	}{
+		"SIGTERM": {func(_ *desk, daemon *process) { daemon.signal(syscall.SIGTERM) }, []string{"schedule interrupted", "resume failed"}},
+		"abort":   {func(d *desk, _ *process) { d.start("run", "--abort") }, []string{"schedule aborted"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := newDesk(t, faulty(simtest.Shop(100), estate.Fault{Deaf: true, Times: 1, RollbackSeconds: 1e9}), fast)
+			job := daemonConfig + "jobs: {script: {task: sql, schedule: '%s', options: {statement: 'UPDATE STATISTICS {table}'}}}"
+			d.write("maintd.yaml", fmt.Sprintf(job, "@every 1s"))
+			daemon := d.start("daemon")
+			simtest.AwaitStarts(t, d.server, 1)
+			d.write("maintd.yaml", fmt.Sprintf(job, time.Now().UTC().AddDate(0, 0, -2).Format("0 0 2 1 *")))
+			c.stop(d, daemon)
+			d.until("the run is stopping", func() bool { return ask[statusResult](d, 0, "status").Runs[0].Stopping })
+			if name == "abort" {
+				d.until("the abort is on record", func() bool { return ask[struct{ Runs []history.Run }](d, 0, "history").Runs[0].Detail != "" })
+			}
+			daemon.crash()
+			d.server.GoAway()
+			d.until("the statement has ended", func() bool { return len(simtest.Ended(d.server)) == 1 })
+			d.server.ComeBack()
+
+			daemon = d.start("daemon")
+			d.logged("config in force", 2)
+			d.logged("run ended", len(c.runs)-1)
+			daemon.signal(syscall.SIGTERM).expect(0)
+			d.expectRuns(c.runs...)
+			if sent := simtest.Ended(d.server); len(sent) != 1 {
+				t.Errorf("sent %+v", sent)
+			}
+		})
+	}
+}
+
 func TestDaemonWaitsForARunAndRefusesASecondDaemon(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, faulty(simtest.Shop(1000), estate.Fault{Match: "T1", Hang: true, Times: 1}), fast)
