@@ -24,6 +24,21 @@ func Parse(source Source, definitions []tasks.Definition) (*Config, error) {
 	return l.finish()
 }
 
+// StateOf gives Config.State of a file that Parse refuses, unless a mistake puts it in doubt.
+func StateOf(source Source, definitions []tasks.Definition) (dir string, known bool) {
+	l := newLoader(source, definitions)
+	l.load()
+	if at := l.root.at("state"); at.given() {
+		return l.config.State, !l.hasWithin(at)
+	}
+	for at := range l.found {
+		if !strings.Contains(at.path, ".") { // wrong syntax, or perhaps a misspelt "state"
+			return "", false
+		}
+	}
+	return "", true
+}
+
 // loader resolves one file. It carries on after a mistake, to find the others.
 type loader struct {
 	problems

@@ -153,7 +153,7 @@ func (r *Run) mentionPrevious(record history.Run, left map[string]leftovers) err
 	case found && previous.Outcome == history.Interrupted:
 		r.event(history.Note, fmt.Sprintf("run %d was interrupted; the %d unfinished tables go first", previous.ID, count))
 	case count > 0:
-		r.event(history.Note, fmt.Sprintf("%d tables left unfinished by earlier runs go first", count))
+		r.event(history.Note, fmt.Sprintf("what earlier runs left unfinished goes first: %d of the tables", count))
 	}
 	return err
 }

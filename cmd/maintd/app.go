@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"strconv"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -23,7 +24,8 @@ type app struct {
 	configPath, stateFlag, dsn string
 	json                       bool
 
-	loaded *config.Config
+	loaded       *config.Config
+	warnOfConfig sync.Once
 }
 
 func usagef(format string, args ...any) error { return control.Usage(fmt.Errorf(format, args...)) }

@@ -89,6 +89,9 @@ func (a *app) listRuns(f historyFlags) error {
 	runs := []history.Run{}
 	err := a.withHistory(func(log history.Log) (err error) {
 		runs, err = log.Runs(f.Filter)
+		for i := range runs {
+			a.markIfDead(&runs[i])
+		}
 		return err
 	})
 	if err = unlessEmpty(err); err != nil {
@@ -138,6 +141,7 @@ func (a *app) listSteps(f historyFlags) error {
 			if err != nil {
 				return err
 			}
+			a.markIfDead(&run)
 			result.Run = &run
 			if result.Events, err = log.Events(run.ID); err != nil {
 				return err
@@ -169,4 +173,7 @@ func (a *app) printSteps(result stepsResult) {
 		table.Add(s.Run, terminal.OrDash(s.Conversation), s.Object, s.Kind, terminal.Time(s.Started), value.Rough(s.Elapsed()), s.Outcome, cmp.Or(s.Detail, s.Reason))
 	}
 	table.Print(a.out, "No steps match.")
+	if slices.ContainsFunc(result.Steps, func(s history.Step) bool { return s.Output != "" }) {
+		a.note("`maintd conversations show CONVERSATION` prints the statements and their output, as do --json and --csv.")
+	}
 }

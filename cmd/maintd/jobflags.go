@@ -73,5 +73,10 @@ func (f *jobFlags) request(a *app, names []string) (req config.Request, jobs []c
 	if err = req.ResolveSecrets(allTasks); err == nil {
 		jobs, err = req.Jobs(allTasks)
 	}
+	if err == nil && f.Task != "" && len(f.databases) == 0 && len(jobs) > 0 {
+		if db := jobs[0].Server.DSN.Database(); db != "" && !strings.EqualFold(db, "master") {
+			a.note("warning: the DSN's database only says where to log in, and the task covers the others too; add --databases to work on %s alone", db)
+		}
+	}
 	return req, jobs, control.Usage(err)
 }

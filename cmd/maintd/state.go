@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,19 +9,26 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/maintd/maintd/broker"
+	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/state"
 )
 
-// stateDir needs no config when --state is given, so a broken one never stands in the way of an abort.
+// stateDir needs only the config's state key, so that a mistake elsewhere does not stand in the way of an abort.
 func (a *app) stateDir() (string, error) {
 	if a.stateFlag != "" {
 		return a.stateFlag, nil
 	}
 	c, err := a.optionalConfig()
 	if err != nil {
-		return "", fmt.Errorf("%w\nthe config says where the state is; fix it, or give --state", err)
+		source, unread := config.Read(cmp.Or(a.configPath, defaultConfig))
+		dir, known := config.StateOf(source, allTasks)
+		if unread != nil || !known {
+			return "", fmt.Errorf("%w\nthe config says where the state is; fix it, or give --state", err)
+		}
+		a.warnOfConfig.Do(func() { a.note("%s has mistakes; `maintd config check` lists them.", source.Path) })
+		c = &config.Config{State: dir}
 	}
 	if c.State != "" {
 		return c.State, nil
@@ -93,6 +101,19 @@ func (a *app) withQueues(use func(broker.View, history.Log) error) error {
 		defer client.Close(nil)
 		return use(client, history.New(store))
 	})
+}
+
+// markIfDead shows a run whose owner died as the next owner will record it.
+func (a *app) markIfDead(run *history.Run) {
+	if run.Outcome != history.Running {
+		return
+	}
+	dir, _ := a.stateDir()
+	if client, err := control.Dial(dir); err == nil {
+		_ = client.Close(nil)
+	} else if errors.Is(err, control.ErrNoOwner) {
+		run.Outcome, run.Detail = history.Interrupted, "maintd died; see `maintd status`"
+	}
 }
 
 // unlessEmpty treats a state directory that was never used as one with nothing in it.

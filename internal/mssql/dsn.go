@@ -19,7 +19,7 @@ type DSN struct {
 	params map[string]string
 }
 
-const dsnExample = "sqlserver://user@host:1433?database=name"
+const dsnExample = "sqlserver://user@host:1433"
 
 var (
 	plainKeys = []string{
@@ -140,6 +140,9 @@ func (d DSN) HasPassword() bool { return d.params["password"] != "" }
 
 // User is the login name, empty for integrated logins.
 func (d DSN) User() string { return d.params["user id"] }
+
+// Database is where a session starts, or empty for the login's default.
+func (d DSN) Database() string { return d.params["database"] }
 
 func (d DSN) with(key, value string) DSN {
 	params := map[string]string{}

@@ -137,7 +137,7 @@ func (p *planner) onSecondary(ctx context.Context) error {
 		return p.skip("this replica is resolving, so the availability group may have no primary to take the backup", true)
 	}
 	if !p.allowedOnSecondary() || p.IgnorePreference {
-		return p.leaveToReplica("the availability group's primary takes this backup")
+		return p.leaveToReplica("this replica is a secondary: the backup is left to a job on the availability group's primary")
 	}
 	if preferred, err := preferredHere(ctx, p.session, p.in.Database.Name); err != nil {
 		return err
