@@ -60,8 +60,12 @@ func succeeded(s statement) bool { return s.outcome == "ok" }
 
 func (e *evidence) doneStepsRan() {
 	for _, step := range e.steps {
-		if sent := e.during(e.workOf(step), step.Sent, step.Ended); step.Outcome == history.Done && step.Kind != "retention" && !slices.ContainsFunc(sent, succeeded) {
-			e.Errorf("history says done: %+v\nthe journal says %s", step, sent)
+		// A table's scan reports each index that it could not measure in a row of its own.
+		excused := step.Kind == "retention" || step.Kind == "measure" && slices.ContainsFunc(e.steps, func(other history.Step) bool {
+			return other.Run == step.Run && other.Object == step.Object && other.Kind == "" && other.Outcome == history.Failed
+		})
+		if sent := e.during(e.workOf(step), step.Sent, step.Ended); step.Outcome == history.Done && !excused && !slices.ContainsFunc(sent, succeeded) {
+			e.Errorf("run %d has the %s of %s as done, but the journal has:\n%s", step.Run, step.Kind, step, lines(sent))
 		}
 	}
 }
@@ -206,7 +210,7 @@ func (e *evidence) noSuccessWasFalse() {
 	}
 	for _, step := range e.steps {
 		if e.runs[step.Run].Outcome == history.Succeeded && step.Outcome != history.Done && (step.Outcome != history.Skipped || !e.mayBeSkipped(step)) {
-			e.Errorf("run %d succeeded over %+v\nwith the statements %s", step.Run, step, e.statementsOf(step))
+			e.Errorf("run %d succeeded, though the %s of %s is %s:\n%s", step.Run, step.Kind, step, step.Outcome, lines(e.statementsOf(step)))
 		}
 	}
 	for _, run := range e.runs {

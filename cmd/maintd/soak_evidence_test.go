@@ -97,7 +97,10 @@ func (s *soakServer) statements() (all []statement) {
 		if at := slices.IndexFunc(stepKinds, func(k [2]string) bool { return strings.Contains(event.SQL, k[0]) }); at >= 0 {
 			st.kind = stepKinds[at][1]
 		}
-		all = append(all, st)
+		// One that was stopped before it had found its table touched nothing, and names none.
+		if st.table != "" || succeeded(st) || st.queue() != "readers" || st.kind == "checkalloc" {
+			all = append(all, st)
+		}
 	}
 	return all
 }
