@@ -39,6 +39,7 @@ func Sample(name string) (World, error) {
 type Statement struct {
 	// Kind is as in the simulator's journal.
 	Kind, SQL string
+	Pages     int64
 	// Work is at the server's MAXDOP, if it can use several cores.
 	Work machine.Work
 	// LeadsTo is what a measurement shows to be needed.
@@ -91,7 +92,7 @@ func (w World) Job(task string) Job {
 
 func (w World) statement(kind, sql string, pages int64, work machine.Work) Statement {
 	work.MB = machine.Megabytes(pages)
-	return Statement{Kind: kind, SQL: sql, Work: w.Noise.Disturb(work)}
+	return Statement{Kind: kind, SQL: sql, Pages: pages, Work: w.Noise.Disturb(work)}
 }
 
 func (w World) updateStats(t *estate.Table) (list []Statement) {
