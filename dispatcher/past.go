@@ -116,6 +116,7 @@ type ending struct {
 
 // endedBy finds the tables that an interrupted run got through. One that resumed
 // another may have stopped before it planned, so those before it count too.
+// What was skipped does not: the reason, such as a replica's role, may have passed.
 func (d *Dispatcher) endedBy(run history.Run) (map[history.Object]ending, error) {
 	ended := map[history.Object]ending{}
 	for {
@@ -125,7 +126,7 @@ func (d *Dispatcher) endedBy(run history.Run) (map[history.Object]ending, error)
 				return nil, err
 			}
 			for _, t := range tables {
-				if _, later := ended[t.Object]; !later && !t.Left {
+				if _, later := ended[t.Object]; !later && !t.Left && t.Outcome != history.Skipped {
 					ended[t.Object] = ending{run.ID, t.Outcome}
 				}
 			}
@@ -170,7 +171,7 @@ func (p past) trim(r *Run, db tasks.Database, plan tasks.Plan) tasks.Plan {
 		ended := p.ended[objectOf(db, w)]
 		skip := tasks.Skip{Schema: w.Schema, Table: w.Table, Reason: fmt.Sprintf("run %d finished it", ended.run)}
 		switch ended.outcome {
-		case history.Done, history.Skipped:
+		case history.Done:
 		case history.Failed:
 			if !slices.ContainsFunc(w.Steps, func(s tasks.Step) bool { return s.Once }) {
 				return false

@@ -31,3 +31,16 @@ func TestAScriptIsNotRepeatedThoughItsResumedRunWasStoppedToo(t *testing.T) {
 		}
 	})
 }
+
+func TestAResumedRunBacksUpWhatHadToBeSkippedBefore(t *testing.T) {
+	e := shop([]estate.Fault{{Match: "[Shop]", Hang: true, Times: 1}}, second)
+	e.Databases = append(e.Databases, estate.Database{Name: "Other", State: estate.Offline})
+	inWorld(t, e, func(w *world) {
+		job := w.jobs("full", "task: backup, databases: [user]")[0]
+		run := w.startAs(dispatcher.Request{Job: job, Trigger: dispatcher.Scheduled})
+		w.pass(time.Minute)
+		w.restart()
+		w.server.ChangeDatabase("Other", func(db *estate.Database) { db.State = estate.Online })
+		w.expect(w.startAs(dispatcher.Request{Job: job, Trigger: dispatcher.Resumed, Resumes: run.Wait()}), history.Succeeded, history.Counts{Done: 2})
+	})
+}
