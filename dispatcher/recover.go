@@ -101,6 +101,7 @@ func (d *Dispatcher) AbortOrphan(ctx context.Context, job config.Job, run histor
 		return run, nil
 	}
 	var discarded []string
+	var undiscarded error // the run is aborted all the same, or a daemon would carry it on
 	if !keepPaused && run.Instance != "" {
 		p, err := newPlanner(job, d.options.Dialer, d.history)
 		if err != nil {
@@ -108,18 +109,16 @@ func (d *Dispatcher) AbortOrphan(ctx context.Context, job config.Job, run histor
 		}
 		defer p.close()
 		p.facts.Name = run.Instance // enough to find that there is nothing to discard, without connecting
-		if discarded, err = p.abandon(context.WithoutCancel(ctx)); err != nil {
-			return run, err
-		}
+		discarded, undiscarded = p.abandon(context.WithoutCancel(ctx))
 	}
 	if run.Outcome == history.Interrupted {
 		run.Outcome, run.Detail = history.RunAborted, run.Detail+"; it was then aborted"
 	}
-	return run, d.store.Write(func(tx *state.Tx) error {
+	return run, errors.Join(undiscarded, d.store.Write(func(tx *state.Tx) error {
 		err := history.SaveRun(tx, run)
 		for _, line := range discarded {
 			err = errors.Join(err, history.AddEvent(tx, history.Event{Run: run.ID, Kind: history.Note, At: run.Ended, Text: line}))
 		}
 		return err
-	})
+	}))
 }

@@ -174,10 +174,8 @@ func (r *round) play() {
 	r.tell("the faults end")
 	for _, s := range r.servers {
 		s.ClearFaults()
-		for _, session := range s.Sessions() { // nothing else ends a statement that hangs
-			if session.Statement != "" {
-				s.Kill(session.ID)
-			}
+		if slices.ContainsFunc(s.Sessions(), func(se simulator.Session) bool { return se.Statement != "" }) {
+			s.DropConnections() // or maintd would go on waiting for a statement that hangs
 		}
 	}
 	r.configure(false)
@@ -188,7 +186,11 @@ func (r *round) play() {
 		}
 	}
 	r.stopDaemon(syscall.SIGTERM)
-	r.await(r.launch("run", "--abort")).expect(0)
+	abort := r.await(r.launch("run", "--abort"))
+	if strings.Contains(abort.err.String(), "ABORT on the availability group's primary") { // a failover took a paused rebuild away
+		abort = r.await(r.launch("run", "--abort"))
+	}
+	abort.expect(0)
 }
 
 // awaitWork aims the next fault at a moment soon after a statement starts, if one does.

@@ -183,9 +183,12 @@ func (o *Owner) abortOrphan(run history.Run, req AbortRequest, emit func(Report)
 			_ = emit(Report{Update: &dispatcher.Update{Progress: dispatcher.Progress{Run: stopping, Stopping: true, Lingering: left}}})
 		})
 	}
-	if err != nil {
+	switch {
+	case err == nil:
+		_ = emit(Report{Update: &dispatcher.Update{Progress: dispatcher.Progress{Run: run}}})
+	case run.SessionsLeft:
 		_ = emit(Report{Problem: fmt.Sprintf("run %d of %s may have left a session on %s: %v; give --dsn with a login that can reach it", run.ID, run.Job, run.Server, err)})
-		return
+	default:
+		_ = emit(Report{Problem: fmt.Sprintf("run %d of %s on %s: %v", run.ID, run.Job, run.Server, err)})
 	}
-	_ = emit(Report{Update: &dispatcher.Update{Progress: dispatcher.Progress{Run: run}}})
 }

@@ -194,7 +194,11 @@ func (t *Task) Abandon(ctx context.Context, in tasks.Input) (discarded []string,
 		if at := slices.IndexFunc(operations, func(op operation) bool { return op.ours != nil && op.key() == key }); at >= 0 {
 			f := operations[at].resumption(r.Fix.Table)
 			if _, failure := s.Exec(ctx, f.alter()+" ABORT"); failure != nil && !mssql.Has(failure, errNothingPending) {
-				err = errors.Join(err, fmt.Errorf("a paused rebuild is left in %s; run %s ABORT there: %w", mssql.Name(in.Database.Name), f.alter(), failure))
+				where := "there"
+				if in.Database.Secondary {
+					where = "on the availability group's primary"
+				}
+				err = errors.Join(err, fmt.Errorf("a paused rebuild is left in %s; run %s ABORT %s: %w", mssql.Name(in.Database.Name), f.alter(), where, failure))
 				continue
 			}
 			discarded = append(discarded, fmt.Sprintf("the paused rebuild of %s on %s.%s", f.Target.label(), mssql.Name(in.Database.Name), f.Table.Name))
