@@ -130,10 +130,10 @@ func (s statement) cores() int {
 }
 
 func (s statement) queue() string {
-	switch {
-	case s.kind == "backup-log":
+	switch s.kind {
+	case "backup-log":
 		return "log backups"
-	case s.kind == "backup-full", s.kind == "verify":
+	case "backup-full", "verify":
 		return "backups"
 	}
 	return "readers"
