@@ -89,6 +89,7 @@ func (d *Daemon) Run(ctx context.Context, owner *control.Owner) error {
 	ctx, stop := context.WithCancel(ctx)
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
+	defer owner.Dispatcher.Close() // the runs stop at once, however long a sweep takes
 	defer stop()
 	helpers.Go(func() {
 		select {
