@@ -220,10 +220,11 @@ func (e *evidence) noSuccessWasFalse() {
 	}
 }
 
-// mayBeSkipped is false if a statement went wrong, unless a failover took its database away.
+// mayBeSkipped is false if a statement went wrong, unless a failover took its database
+// away, or retention its backup.
 func (e *evidence) mayBeSkipped(step history.Step) bool {
 	sent := e.statementsOf(step)
-	return len(sent) == 0 || slices.ContainsFunc(sent, succeeded) || e.runs[step.Run].Instance != "solo"
+	return len(sent) == 0 || slices.ContainsFunc(sent, succeeded) || e.runs[step.Run].Instance != "solo" || strings.Contains(step.Detail, "newer full backup")
 }
 
 // expectWholeJob goes by the estate and the journal, so it also sees work that was never planned.

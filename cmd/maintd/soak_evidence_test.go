@@ -97,6 +97,9 @@ func (s *soakServer) statements() (all []statement) {
 		if at := slices.IndexFunc(stepKinds, func(k [2]string) bool { return strings.Contains(event.SQL, k[0]) }); at >= 0 {
 			st.kind = stepKinds[at][1]
 		}
+		if st.kind == "verify" { // the journal cannot tell the database of a file that is gone
+			st.database = strings.Split(st.sql, `\`)[5]
+		}
 		// One that was stopped before it had found its table touched nothing, and names none.
 		if st.table != "" || succeeded(st) || st.queue() != "readers" || st.kind == "checkalloc" {
 			all = append(all, st)

@@ -257,3 +257,21 @@ func TestGroupRetentionNeedsEveryReplica(t *testing.T) {
 		a.expectFiles("", 1)
 	})
 }
+
+func TestVerifyFailsForAMissingFileUnlessRetentionDeletedIt(t *testing.T) {
+	inLab(t, shop(), func(l *lab) {
+		slow := l.use("slow", "verify: true, keep_chains: 1")
+		for _, byRetention := range []bool{true, false} {
+			in, work := l.planned(l.use("slow"))
+			verify := l.Step(l.t.Context(), slow, in, work, work.Steps[0]).Result.Next[0]
+			if byRetention {
+				l.run("other", "keep_chains: 1")
+			} else {
+				l.server.RemoveFile(verify.Target)
+			}
+			if a := l.Step(l.t.Context(), slow, in, work, verify); (a.Err == nil) != byRetention || (a.Result.Skipped != "") != byRetention {
+				l.t.Errorf("by retention %v: %v, skipped %q", byRetention, a.Err, a.Result.Skipped)
+			}
+		}
+	})
+}

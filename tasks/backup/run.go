@@ -16,6 +16,7 @@ import (
 const (
 	errNotRecorded    = 3009 // the backup succeeded, but msdb has no record of it
 	errNoBase         = 3035
+	errCannotOpen     = 3201
 	errSimpleRecovery = 4208
 	errNoChain        = 4214
 
@@ -193,6 +194,9 @@ func (t *Task) verify(ctx context.Context, x tasks.Execution, written record) (t
 		switch {
 		case err == nil:
 			continue
+		case mssql.Has(err, errCannotOpen) && givenUp(x.Input, written):
+			r.result.Skipped = "another job's newer full backup has replaced it"
+			return r.result, nil
 		case mssql.Denied(err):
 			err = fmt.Errorf("verifying needs the CREATE DATABASE permission: %w", err)
 		case mssql.Has(err, errsDamaged...) && written.ID != "":
@@ -210,6 +214,17 @@ func (t *Task) verify(ctx context.Context, x tasks.Execution, written record) (t
 	}
 	r.follow(written)
 	return r.result, nil
+}
+
+// givenUp reports that a backup has left maintd's record, which takes a newer full one.
+func givenUp(in tasks.Input, written record) bool {
+	for _, kind := range []string{fileFact, attemptFact} {
+		kept, err := tasks.Recall[record](in, kind)
+		if _, found := kept[written.Tag]; found || err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 func (r *runner) remember(facts ...tasks.Fact) { r.result.Facts = append(r.result.Facts, facts...) }
