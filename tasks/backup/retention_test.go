@@ -263,14 +263,14 @@ func TestVerifyFailsForAMissingFileUnlessRetentionDeletedIt(t *testing.T) {
 		slow := l.use("slow", "verify: true, keep_chains: 1")
 		for _, byRetention := range []bool{true, false} {
 			in, work := l.planned(l.use("slow"))
-			verify := l.Step(l.t.Context(), slow, in, work, work.Steps[0]).Result.Next[0]
+			verify := l.Step(l.t.Context(), slow, in, work, work.Steps[0]).Next[0]
 			if byRetention {
 				l.run("other", "keep_chains: 1")
 			} else {
 				l.server.RemoveFile(verify.Target)
 			}
-			if a := l.Step(l.t.Context(), slow, in, work, verify); (a.Err == nil) != byRetention || (a.Result.Skipped != "") != byRetention {
-				l.t.Errorf("by retention %v: %v, skipped %q", byRetention, a.Err, a.Result.Skipped)
+			if a := l.Step(l.t.Context(), slow, in, work, verify); (a.Err == nil) != byRetention || (a.Skipped != "") != byRetention {
+				l.t.Errorf("by retention %v: %v, skipped %q", byRetention, a.Err, a.Skipped)
 			}
 		}
 	})
