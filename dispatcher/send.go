@@ -116,19 +116,20 @@ func (r *Run) send(s subject, plan tasks.Plan, past past) error {
 		table *table
 		steps []tasks.Step
 		rank  broker.Rank
+		order int // in the plan, which breaks ties faster than a stable sort
 	}
 	r.d.mu.Lock()
 	db := r.dbs[s.db.Name]
 	entries := make([]entry, len(plan.Work))
 	for i, work := range plan.Work {
 		t := r.newTable(db, work)
-		entries[i] = entry{t, work.Steps, t.rank()}
+		entries[i] = entry{t, work.Steps, t.rank(), i}
 	}
 	r.d.mu.Unlock()
 	superseded := past.superseded(r, s.db, plan.Work)
 	plan.Work = nil
-	slices.SortStableFunc(entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(b.rank.Tier, a.rank.Tier), cmp.Compare(b.rank.Score, a.rank.Score))
+	slices.SortFunc(entries, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(b.rank.Tier, a.rank.Tier), cmp.Compare(b.rank.Score, a.rank.Score), a.order-b.order)
 	})
 
 	for last := false; !last; {
