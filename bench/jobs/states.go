@@ -29,7 +29,8 @@ FROM (SELECT * FROM runs WHERE id = 1) CROSS JOIN numbers`
  outcome, detail, attempts, started, ended, reader, cores, session, statement)
 SELECT (2 + n / ?2) << 32 | (1 + n % ?2), 2 + n / ?2, 1000000 + n, iif(n, db, 'oldest'), iif(n, schema_name, 'oldest'),
  iif(n, format('Table%06d', n % ?2), 'oldest'), kind, target, reason, pages, carried, sent,
- iif(n % 100000, outcome, 'failed'), detail, attempts, started, ended, reader, cores, session, statement
+ iif(n % 100000, outcome, 'failed'), detail, attempts,
+ started + n % ?2 / 64 * (ended - started), ended + n % ?2 / 64 * (ended - started), 1 + n % ?2 % 64, cores, session, statement
 FROM (SELECT * FROM steps WHERE id = 1 << 32 | 1) CROSS JOIN numbers`
 
 	countFailures = `UPDATE runs SET totals = json_set(totals, '$.steps.failed', 1) WHERE id > 1 AND (id - 2) * ?1 % 100000 = 0`
