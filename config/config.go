@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/calendar"
-	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/calendar"
+	"github.com/maintd/maintd/notify"
 )
 
 // Config is a checked config file. Its paths are absolute.

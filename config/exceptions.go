@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -108,7 +108,7 @@ func (l *loader) exception(at place, job Job, d draft) exception {
 	return e
 }
 
-func (es *exceptions) taskFor(job Job, server mssql.Server, db tasks.Database) tasks.Task {
+func (es *exceptions) taskFor(job Job, server sqlserver.Server, db tasks.Database) tasks.Task {
 	part, enabled, r := "", true, es.recipe
 	var matched []int
 	for i, e := range es.list {
@@ -141,7 +141,7 @@ func (es *exceptions) taskFor(job Job, server mssql.Server, db tasks.Database) t
 
 // IdleOverrides warns of each override that names a database which the server
 // does not have. On a job with several servers that may be meant.
-func (j Job) IdleOverrides(server mssql.Server, all []tasks.Database) (warnings []string) {
+func (j Job) IdleOverrides(server sqlserver.Server, all []tasks.Database) (warnings []string) {
 	if j.exceptions == nil {
 		return nil
 	}

@@ -3,9 +3,9 @@ package config
 import (
 	"time"
 
-	"github.com/maintd/maintd/internal/calendar"
-	"github.com/maintd/maintd/internal/notify"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/calendar"
+	"github.com/maintd/maintd/notify"
+	"github.com/maintd/maintd/value"
 )
 
 // The types here are the file's keys. Their tags drive both the decoder and the

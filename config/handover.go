@@ -3,7 +3,7 @@ package config
 import (
 	"time"
 
-	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/notify"
 	"github.com/maintd/maintd/tasks"
 )
 

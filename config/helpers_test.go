@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/updatestats"
+	"github.com/maintd/maintd/value"
 )
 
 // fake is a task with an option of each shape.
@@ -68,7 +68,7 @@ var (
 		{Name: "copy", New: func() tasks.Task { return &fake{Files: 1, Type: "full"} }},
 		updatestats.Definition,
 	}
-	anyServer = mssql.Server{Name: "SQL1"}
+	anyServer = sqlserver.Server{Name: "SQL1"}
 )
 
 // oneServer takes the first line of a config.

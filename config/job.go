@@ -3,9 +3,9 @@ package config
 import (
 	"time"
 
-	"github.com/maintd/maintd/internal/calendar"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/calendar"
+	"github.com/maintd/maintd/notify"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -97,7 +97,7 @@ func (a *After) UnmarshalText(text []byte) error {
 
 // TaskFor returns the task with the options for a database that Databases
 // selects. It is nil if the database is disabled, or belongs to another Part.
-func (j Job) TaskFor(server mssql.Server, db tasks.Database) tasks.Task {
+func (j Job) TaskFor(server sqlserver.Server, db tasks.Database) tasks.Task {
 	if j.exceptions == nil {
 		return j.Task
 	}
@@ -106,7 +106,7 @@ func (j Job) TaskFor(server mssql.Server, db tasks.Database) tasks.Task {
 
 // Siblings returns the tasks of the config's other jobs, enabled or not, that
 // cover a database on this server.
-func (j Job) Siblings(server mssql.Server, db tasks.Database) []tasks.Task {
+func (j Job) Siblings(server sqlserver.Server, db tasks.Database) []tasks.Task {
 	var siblings []tasks.Task
 	for _, other := range j.neighbours {
 		if other.Name == j.Name || !other.Databases.Includes(server, db) {

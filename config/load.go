@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 // Parse checks a config and resolves its jobs. It reads no password. Its error

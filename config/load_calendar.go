@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/calendar"
+	"github.com/maintd/maintd/calendar"
 )
 
 func (l *loader) loadWindows() {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // everyServer is the group that needs no definition.
@@ -97,27 +97,27 @@ func (s serverSettings) server(name string) Server {
 var hostForm = regexp.MustCompile(`^([\pL\d_.-]+|\[[\da-fA-F:]+\])(?:[\\/]([\w$]+))?(?:[:,](\d+))?$`)
 
 // dsn parses a server's DSN, with its host filled in.
-func (l *loader) dsn(home place, from layers, text, host string) mssql.DSN {
+func (l *loader) dsn(home place, from layers, text, host string) sqlserver.DSN {
 	at, hostAt := from.at(home, "dsn"), from.at(home, "host")
 	switch parts := hostForm.FindStringSubmatch(host); {
 	case text == "":
 		if !l.has(home) {
 			l.add(at, "is missing; write it like sqlserver://user@host:1433, here or in a group or the defaults")
 		}
-		return mssql.DSN{}
+		return sqlserver.DSN{}
 	case !strings.Contains(text, "{host}"):
 		if hostAt.given() {
 			l.add(hostAt, "has no effect, since the DSN has no {host}")
 		}
 	case parts == nil:
 		l.add(hostAt, `the DSN needs a host, like db1.example.com, db1:1433 or db1\INSTANCE`)
-		return mssql.DSN{}
+		return sqlserver.DSN{}
 	case strings.HasPrefix(text, "sqlserver://"):
 		text = strings.ReplaceAll(text, "{host}", parts[1]+prefixed(":", parts[3])+prefixed("/", parts[2]))
 	default:
 		text = strings.ReplaceAll(text, "{host}", strings.Trim(parts[1], "[]")+prefixed(`\`, parts[2])+prefixed(",", parts[3]))
 	}
-	dsn, err := mssql.ParseDSN(text)
+	dsn, err := sqlserver.ParseDSN(text)
 	if err != nil {
 		l.add(at, "%v", err)
 	}

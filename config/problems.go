@@ -11,8 +11,8 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 // maxProblems keeps a file that is not a config at all from filling the screen.

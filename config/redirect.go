@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // redirect points jobs at a DSN. Each keeps the settings of the server that the
 // DSN replaces, but not its password, which was not meant for another host.
 func redirect(jobs []Job, text string) ([]Job, error) {
-	dsn, err := mssql.ParseDSN(text)
+	dsn, err := sqlserver.ParseDSN(text)
 	if err != nil {
 		return nil, fmt.Errorf("--dsn: %w", err)
 	}
@@ -32,7 +32,7 @@ func redirect(jobs []Job, text string) ([]Job, error) {
 }
 
 // replaceable names the servers of a job that have a DSN's address, or else all of them.
-func replaceable(jobs []Job, name string, dsn mssql.DSN) []string {
+func replaceable(jobs []Job, name string, dsn sqlserver.DSN) []string {
 	var all, same []string
 	for _, j := range jobs {
 		if j.Name != name || j.Part != "" {
@@ -50,7 +50,7 @@ func replaceable(jobs []Job, name string, dsn mssql.DSN) []string {
 
 // ServerAt is the server that --dsn names, with the default limits.
 func ServerAt(text string) (Server, error) {
-	dsn, err := mssql.ParseDSN(text)
+	dsn, err := sqlserver.ParseDSN(text)
 	if err != nil {
 		return Server{}, fmt.Errorf("--dsn: %w", err)
 	}
@@ -59,7 +59,7 @@ func ServerAt(text string) (Server, error) {
 	return server, nil
 }
 
-func commandLinePassword(dsn mssql.DSN) Secret {
+func commandLinePassword(dsn sqlserver.DSN) Secret {
 	if dsn.HasPassword() || dsn.User() == "" || os.Getenv(PasswordVariable) == "" {
 		return Secret{}
 	}

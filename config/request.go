@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/notify"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/notify"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 // AdHoc is what the command line says of a job. With a Task it is a whole job;

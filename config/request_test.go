@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 const dsn = "sqlserver://sa:hunter2@elsewhere:1500"

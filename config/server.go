@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/value"
 )
 
 // PasswordVariable holds the password for a DSN given on the command line.
@@ -17,7 +17,7 @@ type Server struct {
 	// Name is the config's, or the address of a DSN given on the command line.
 	Name string
 	// DSN lacks a password that is kept apart from it: see Connect.
-	DSN        mssql.DSN
+	DSN        sqlserver.DSN
 	MaxReaders int
 	// MaxCores is 0 for all that the server has.
 	MaxCores                  int
@@ -45,10 +45,10 @@ type MaxAge struct {
 }
 
 // Connect returns the DSN with its password, which is read now: a file may have been rotated.
-func (s Server) Connect() (mssql.DSN, error) {
+func (s Server) Connect() (sqlserver.DSN, error) {
 	password, err := s.password.Read()
 	if err != nil {
-		return mssql.DSN{}, fmt.Errorf("the password for server %s: %w", s.Name, err)
+		return sqlserver.DSN{}, fmt.Errorf("the password for server %s: %w", s.Name, err)
 	}
 	if password == "" {
 		return s.DSN, nil
@@ -57,16 +57,16 @@ func (s Server) Connect() (mssql.DSN, error) {
 }
 
 // Pool returns a pool for the server, which the caller closes. A nil dialer uses the network.
-func (s Server) Pool(dialer mssql.Dialer) (*mssql.Pool, error) {
+func (s Server) Pool(dialer sqlserver.Dialer) (*sqlserver.Pool, error) {
 	dsn, err := s.Connect()
 	if err != nil {
 		return nil, err
 	}
-	return mssql.NewPool(dsn, dialer), nil
+	return sqlserver.NewPool(dsn, dialer), nil
 }
 
 // at reports whether a DSN leads to this server.
-func (s Server) at(dsn mssql.DSN) bool { return strings.EqualFold(s.DSN.Address(), dsn.Address()) }
+func (s Server) at(dsn sqlserver.DSN) bool { return strings.EqualFold(s.DSN.Address(), dsn.Address()) }
 
 func (s Server) withPassword(handed map[string]Password) Server {
 	if password, ok := handed[s.Name]; ok {

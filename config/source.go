@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/value"
 )
 
 // Limits on a config, far above what a thousand servers need.

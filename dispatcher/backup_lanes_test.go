@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/state/history"
 )
 
 func TestWhatFollowsALogBackupDoesNotHoldUpTheNext(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/state/history"
 )
 
 const (

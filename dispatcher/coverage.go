@@ -1,8 +1,8 @@
 package dispatcher
 
 import (
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -13,10 +13,10 @@ import (
 
 // outcomeOf says what becomes of work that an error has ended for good.
 func outcomeOf(err error) history.Outcome {
-	switch mssql.Classify(err) {
-	case mssql.Vanished:
+	switch sqlserver.Classify(err) {
+	case sqlserver.Vanished:
 		return history.Skipped
-	case mssql.Unavailable: // it was needed a moment ago, before a failover or a change of state
+	case sqlserver.Unavailable: // it was needed a moment ago, before a failover or a change of state
 		return history.Deferred
 	}
 	return history.Failed
@@ -39,15 +39,15 @@ func outcomeOfSkip(skip tasks.Skip) history.Outcome {
 }
 
 // covered lists the databases that the run answers for to the alarms, or is nil.
-func (r *Run) covered() []tasks.Database {
+func (r *Run) covered() []history.Selected {
 	r.d.mu.Lock()
 	defer r.d.mu.Unlock()
 	if _, protects := r.request.Job.Task.(tasks.Protector); !protects || !r.enlisted || !r.record.Whole() {
 		return nil
 	}
-	databases := []tasks.Database{}
+	databases := []history.Selected{}
 	for _, db := range r.dbs {
-		databases = append(databases, db.db)
+		databases = append(databases, history.Selected{Name: db.db.Name, NeedsLog: db.db.NeedsLogBackups()})
 	}
 	return databases
 }

@@ -16,11 +16,11 @@ import (
 
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/identity"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/dispatcher/identity"
+	"github.com/maintd/maintd/notify"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -28,7 +28,7 @@ import (
 type Options struct {
 	Log zerolog.Logger
 	// Dialer is nil for the network.
-	Dialer mssql.Dialer
+	Dialer sqlserver.Dialer
 	// Notifier is on the same broker.
 	Notifier *notify.Notifier
 	// StepEnded, unless it is nil, hears of each step that a reader has ended. It must not block.

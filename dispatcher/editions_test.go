@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/state/history"
 )
 
 const groupCopies = `task: backup, databases: user, options: {directory: '\\nas\b', copy_only: true}`
@@ -201,7 +201,8 @@ func TestAStepReadsNoViewOfTheAvailabilityGroups(t *testing.T) {
 func TestAReplicaThatShowsNoBackupsIsGreenOnTheRecord(t *testing.T) {
 	inWorldAt(t, 1, standardGroup(), func(w *world) {
 		apart := simtest.Start(w.T, standardGroup()[1], simulator.Options{Speed: 1}) // as in a process of its own
-		w.servers[1], w.aliases[apart.Address()] = apart, apart
+		w.servers[1] = apart
+		w.aliases.Store(apart.Address(), apart)
 		w.expectOutcomes(w.jobs("full", groupFulls), succeeded, succeeded)
 	})
 }

@@ -10,10 +10,10 @@ import (
 
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/notify"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -93,7 +93,7 @@ func (r *Run) clearServer(stop *halt) {
 	r.d.detach(r)
 	r.close()
 	if r.pool.Lost() {
-		if err := r.d.sweep(r.ctx, r.job, r.snapshot(), mssql.Ending{Report: r.setLingering}); err != nil {
+		if err := r.d.sweep(r.ctx, r.job, r.snapshot(), sqlserver.Ending{Report: r.setLingering}); err != nil {
 			r.warn("a session of this run may still be on the server; the next run, or `maintd run --abort`, ends it: " + err.Error())
 			return
 		}
@@ -112,7 +112,7 @@ func (r *Run) problem(err error) {
 }
 
 // abandonTimeout bounds what one database adds to an abort, which somebody is waiting for.
-const abandonTimeout = mssql.LockTimeout + 10*time.Second
+const abandonTimeout = sqlserver.LockTimeout + 10*time.Second
 
 // abandon discards the resumable work that the job's task has left in its databases.
 func (p *planner) abandon(ctx context.Context) (discarded []string, err error) {
@@ -161,7 +161,7 @@ func (r *Run) recordUnplanned() error {
 
 // conclude ends a run in history, whether its owner lived to see it or not: the
 // steps that still wait are settled, and the next run is told what they were.
-func (d *Dispatcher) conclude(run history.Run, stop *halt, problems []string, covered []tasks.Database) (history.Run, error) {
+func (d *Dispatcher) conclude(run history.Run, stop *halt, problems []string, covered []history.Selected) (history.Run, error) {
 	waiting := history.Deferred
 	if stop.outcome == history.RunAborted {
 		waiting = history.Aborted
@@ -181,7 +181,11 @@ func (d *Dispatcher) conclude(run history.Run, stop *halt, problems []string, co
 		if err != nil {
 			return run, err
 		}
-		facts = append(facts, coverage.After(run, covered, tables))
+		fact, err := coverage.After(run, covered, tables)
+		if err != nil {
+			return run, err
+		}
+		facts = append(facts, fact)
 	}
 	failures, err := d.history.Steps(history.Filter{Run: run.ID, Outcome: string(history.Failed), Limit: 10})
 	if err != nil {

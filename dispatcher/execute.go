@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/broker"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -89,7 +89,7 @@ func (a *attempt) execute(ctx context.Context) error {
 			return err
 		}
 		if reason := now.Unwritable(); reason != "" {
-			return mssql.Mark(mssql.Unavailable, errors.New(reason))
+			return sqlserver.Mark(sqlserver.Unavailable, errors.New(reason))
 		}
 	}
 	if err := a.checkPressure(ctx, a.table.db, s); err != nil {
@@ -119,14 +119,14 @@ func (a *attempt) execute(ctx context.Context) error {
 		}
 	}
 	cutShort := err != nil && (s.Lost() || ctx.Err() != nil)
-	if cutShort && a.unproved == nil && mssql.Classify(err) != mssql.Corrupt {
+	if cutShort && a.unproved == nil && sqlserver.Classify(err) != sqlserver.Corrupt {
 		err = a.settle(x, err)
 	}
 	a.report.Attempt.Ended = time.Now()
 	return err
 }
 
-func (a *attempt) execution(s *mssql.Session) tasks.Execution {
+func (a *attempt) execution(s *sqlserver.Session) tasks.Execution {
 	return tasks.Execution{
 		Input: a.input(a.table.db.db), Schema: a.table.Schema, Table: a.table.Table,
 		Step: a.step, Grant: tasks.Grant{Cores: a.reader.Cores}, Session: s, LogPercent: a.job.Guards.LogPercent,
@@ -171,8 +171,8 @@ func (a *attempt) settle(x tasks.Execution, failure error) error {
 }
 
 // showLingering returns a function that puts a session's rollback into the reader's status.
-func (r *Run) showLingering(rd *reader) func([]mssql.Lingering) {
-	return func(left []mssql.Lingering) {
+func (r *Run) showLingering(rd *reader) func([]sqlserver.Lingering) {
+	return func(left []sqlserver.Lingering) {
 		r.d.mu.Lock()
 		defer r.d.mu.Unlock()
 		rd.Lingering = &left[0]

@@ -8,9 +8,9 @@ import (
 
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/state/history"
 )
 
 func TestEachClassOfFailureHasItsOutcome(t *testing.T) {

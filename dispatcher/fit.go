@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/broker"
-	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 // grantCores starts a step on the cores that pacing offers, or on more if the

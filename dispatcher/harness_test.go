@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,12 +16,12 @@ import (
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/notify"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/notify"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
 	"github.com/maintd/maintd/tasks/checkdb"
@@ -41,7 +42,7 @@ type world struct {
 	servers []*simulator.Server
 	// proxies stand before the servers that have one. aliases are more addresses of servers.
 	proxies map[*simulator.Server]*simtest.Proxy
-	aliases map[string]*simulator.Server
+	aliases *sync.Map
 	store   *state.Store
 	broker  *broker.Broker
 	log     history.Log
@@ -59,13 +60,13 @@ func inWorld(t *testing.T, e estate.Estate, test func(*world)) {
 func inWorldAt(t *testing.T, speed float64, estates []estate.Estate, test func(*world)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, proxies: map[*simulator.Server]*simtest.Proxy{}, aliases: map[string]*simulator.Server{}}
+		w := &world{T: t, proxies: map[*simulator.Server]*simtest.Proxy{}, aliases: &sync.Map{}}
 		network := &simulator.Network{}
 		for _, e := range estates {
 			w.servers = append(w.servers, simtest.Start(t, e, simulator.Options{Speed: speed, Network: network}))
 		}
 		for _, s := range w.servers {
-			w.aliases[s.Address()] = s
+			w.aliases.Store(s.Address(), s)
 		}
 		w.server = w.servers[0]
 		w.open()
@@ -74,7 +75,8 @@ func inWorldAt(t *testing.T, speed float64, estates []estate.Estate, test func(*
 }
 
 func (w *world) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
-	server := w.aliases[address]
+	known, _ := w.aliases.Load(address)
+	server := known.(*simulator.Server)
 	if proxy := w.proxies[server]; proxy != nil {
 		return proxy.DialContext(ctx, network, address)
 	}

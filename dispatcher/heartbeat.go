@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/maintd/maintd/broker"
-	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 

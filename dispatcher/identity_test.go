@@ -10,11 +10,11 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -33,7 +33,7 @@ func clones(pages ...int64) []estate.Estate {
 // lead makes the address of that name lead to a server, and returns its DSN.
 func (w *world) lead(name string, to *simulator.Server) string {
 	address := fmt.Sprint("127.0.0.2:", 1+crc32.ChecksumIEEE([]byte(name))%65535)
-	w.aliases[address] = to
+	w.aliases.Store(address, to)
 	return strings.Replace(to.DSN(), to.Address(), address, 1)
 }
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/broker"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -29,7 +29,7 @@ func (a *attempt) judge(err error) broker.Answer {
 		m.Attempt.Statement = a.reader.Statement
 	}
 	m.Attempt.Output, m.Result.Output = m.Result.Output, ""
-	a.table.noteAway(mssql.Classify(err) == mssql.Away)
+	a.table.noteAway(sqlserver.Classify(err) == sqlserver.Away)
 	switch {
 	case err != nil:
 		return a.judgeFailure(err)
@@ -42,7 +42,7 @@ func (a *attempt) judge(err error) broker.Answer {
 // judgeFailure takes the first case that fits: what must not be repeated comes
 // before any reason to try again.
 func (a *attempt) judgeFailure(err error) broker.Answer {
-	m, class, cancelled := &a.report, mssql.Classify(err), a.cancelExplains(err)
+	m, class, cancelled := &a.report, sqlserver.Classify(err), a.cancelExplains(err)
 	if cancelled {
 		m.Cancelled, err = !m.Attempt.Started.IsZero(), fmt.Errorf("cancelled: %w", context.Cause(a.reader.ctx))
 	}
@@ -55,33 +55,33 @@ func (a *attempt) judgeFailure(err error) broker.Answer {
 		// The old statement may still be running, so nothing more goes to this table.
 		return broker.End(a.result(history.Failed, fmt.Sprintf("%v, and session %d is not known to have ended: %v", err, m.Attempt.Session, a.unproved)), err)
 	case a.step.Once && len(a.statements) > 0 && !isAbort(err):
-		if cancelled || errors.Is(err, mssql.ErrLost) {
+		if cancelled || errors.Is(err, sqlserver.ErrLost) {
 			err = fmt.Errorf("%w; %s", err, unknownOutcome)
 		}
 		return a.finish(history.Failed, err.Error())
-	case inTheWay, !cancelled && class == mssql.Busy:
+	case inTheWay, !cancelled && class == sqlserver.Busy:
 		return a.giveWay(err)
 	case neverSent:
 		return a.postpone("", 0)
 	case cancelled:
 		return a.postpone(err.Error(), 0)
-	case class == mssql.Away && time.Since(a.table.awaySince) < patience:
+	case class == sqlserver.Away && time.Since(a.table.awaySince) < patience:
 		return a.postpone(err.Error(), awayDelay)
-	case class == mssql.Transient: // the only failure that counts towards poison
+	case class == sqlserver.Transient: // the only failure that counts towards poison
 		return broker.Retry(a.result(history.Waiting, err.Error()), err)
 	}
-	if mssql.LoginRefused(err) {
+	if sqlserver.LoginRefused(err) {
 		a.stop(err) // trying it for every table would lock the account out
 	}
-	m.Corrupt = class == mssql.Corrupt
+	m.Corrupt = class == sqlserver.Corrupt
 	return a.finish(outcomeOf(err), err.Error())
 }
 
 // cancelExplains reports whether the step was cancelled, and err only follows
 // from that. Corruption, or a lasting refusal by the server, stands on its own.
 func (a *attempt) cancelExplains(err error) bool {
-	cause, class := context.Cause(a.reader.ctx), mssql.Classify(err)
-	return cause != nil && class != mssql.Corrupt && (errors.Is(err, cause) || len(mssql.Numbers(err)) == 0 || class == mssql.Transient)
+	cause, class := context.Cause(a.reader.ctx), sqlserver.Classify(err)
+	return cause != nil && class != sqlserver.Corrupt && (errors.Is(err, cause) || len(sqlserver.Numbers(err)) == 0 || class == sqlserver.Transient)
 }
 
 func isAbort(err error) bool {

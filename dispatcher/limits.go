@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/maintd/maintd/dispatcher/pacing"
-	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/dispatcher/admission/pacing"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 )
 
 // backupOperator is what a login lacks that is only in db_backupoperator.
@@ -132,7 +132,7 @@ func TestACommandWaitsLongerForASlowReadThanARunDoes(t *testing.T) {
 		defer s.Release()
 		_, err = s.Exec(w.Context(), "WAITFOR DELAY '00:02:00'")
 		w.must(err)
-		if _, err = s.Exec(w.Context(), "WAITFOR DELAY '00:20:00'"); !errors.Is(err, mssql.ErrSilent) {
+		if _, err = s.Exec(w.Context(), "WAITFOR DELAY '00:20:00'"); !errors.Is(err, sqlserver.ErrSilent) {
 			w.Errorf("a read of 20 minutes ended in %v", err)
 		}
 	})

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/maintd/maintd/broker"
-	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 

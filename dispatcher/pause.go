@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 

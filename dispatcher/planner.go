@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/identity"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/dispatcher/identity"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -26,14 +26,14 @@ const (
 // planner is a job with its connections. It serves both a run and a preview.
 type planner struct {
 	job        config.Job
-	dialer     mssql.Dialer
+	dialer     sqlserver.Dialer
 	memory     tasks.Memory
-	pool       *mssql.Pool
-	peers      []*mssql.Pool
+	pool       *sqlserver.Pool
+	peers      []*sqlserver.Pool
 	directory  *identity.Directory
 	started    time.Time
-	facts      mssql.Server // set by connect
-	instance   string       // likewise
+	facts      sqlserver.Server // set by connect
+	instance   string           // likewise
 	previewing bool
 }
 
@@ -48,7 +48,7 @@ func (d *Dispatcher) newPlanner(job config.Job) (*planner, error) {
 	return newPlanner(job, d.options.Dialer, d.history, d.identities.Directory)
 }
 
-func newPlanner(job config.Job, dialer mssql.Dialer, memory tasks.Memory, directory *identity.Directory) (*planner, error) {
+func newPlanner(job config.Job, dialer sqlserver.Dialer, memory tasks.Memory, directory *identity.Directory) (*planner, error) {
 	pool, err := job.Server.Pool(dialer)
 	if err != nil {
 		return nil, err
@@ -190,10 +190,10 @@ func patiently[T any](ctx context.Context, read func() (T, error)) (value T, err
 	giveUp := time.Now().Add(patience)
 	for failures := 0; ctx.Err() == nil; {
 		value, err = read()
-		switch mssql.Classify(err) {
-		case mssql.Transient, mssql.Busy:
+		switch sqlserver.Classify(err) {
+		case sqlserver.Transient, sqlserver.Busy:
 			failures++
-		case mssql.Away:
+		case sqlserver.Away:
 		default:
 			return value, err
 		}
@@ -206,8 +206,8 @@ func patiently[T any](ctx context.Context, read func() (T, error)) (value T, err
 }
 
 // session connects to where the subject's steps run.
-func (p *planner) session(ctx context.Context, s subject) (*mssql.Session, error) {
-	if s.profile.FromMaster && p.facts.Edition != mssql.AzureDatabase {
+func (p *planner) session(ctx context.Context, s subject) (*sqlserver.Session, error) {
+	if s.profile.FromMaster && p.facts.Edition != sqlserver.AzureDatabase {
 		return p.pool.Get(ctx, "")
 	}
 	return p.pool.Get(ctx, s.db.Name)

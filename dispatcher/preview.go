@@ -10,10 +10,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/dispatcher/pacing"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/identity"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/dispatcher/admission/pacing"
+	"github.com/maintd/maintd/dispatcher/identity"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -21,7 +21,7 @@ import (
 type PreviewOptions struct {
 	// History supplies earlier timings and facts; nil if nothing has run yet.
 	History *history.Log
-	Dialer  mssql.Dialer
+	Dialer  sqlserver.Dialer
 	// Readers are the limits to estimate for. The default is the job's own.
 	Readers []int
 	// Measure runs the steps that only measure, to show the work they lead to.
@@ -119,7 +119,7 @@ func Plan(ctx context.Context, job config.Job, options PreviewOptions) (Preview,
 		}
 	}
 	v := &previewer{planner: p, estimator: learn(timings), preview: Preview{
-		Job: job.Name, Task: job.TaskName, Server: job.Server.Name, Azure: p.facts.Edition == mssql.AzureDatabase,
+		Job: job.Name, Task: job.TaskName, Server: job.Server.Name, Azure: p.facts.Edition == sqlserver.AzureDatabase,
 		Tables: []PlannedTable{}, Skips: []PlannedSkip{}, WindowSeconds: p.stretch().Seconds(), Timed: len(timings) > 0,
 	}}
 	if err := v.collect(ctx); err != nil {
@@ -193,7 +193,7 @@ func (v *previewer) scout(ctx context.Context, table *PlannedTable, step tasks.S
 	defer v.mu.Unlock()
 	if err != nil {
 		result.Skips = append(result.Skips, tasks.Skip{Schema: table.Schema, Table: table.Table, Target: step.Target,
-			Reason: "could not be measured: " + err.Error(), Fails: mssql.Classify(err) == mssql.Permanent})
+			Reason: "could not be measured: " + err.Error(), Fails: sqlserver.Classify(err) == sqlserver.Permanent})
 	} else if size := v.size(table.Object, step); result.Skipped == "" {
 		v.estimator.Observe(size.Kind, size.Object, size.Pages, 1, time.Since(in.Now))
 	}

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator/estate"
 )
 
 func TestAPlansTotalIsNoShorterThanItsLongestTable(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 )
 
 // Progress is a live run at one moment.
@@ -23,7 +23,7 @@ type Progress struct {
 	Held    []string `json:"held,omitempty"`
 	Readers []Reader `json:"readers"`
 	// Lingering are sessions of this or an earlier run that are being ended.
-	Lingering []mssql.Lingering `json:"lingering,omitempty"`
+	Lingering []sqlserver.Lingering `json:"lingering,omitempty"`
 }
 
 // Reader is a step in a reader's hands.
@@ -44,7 +44,7 @@ type Reader struct {
 	BlockedBy int `json:"blocked_by,omitempty"`
 	Blocking  int `json:"blocking,omitempty"`
 	// Lingering is set while its session is being killed or rolls back.
-	Lingering *mssql.Lingering `json:"lingering,omitempty"`
+	Lingering *sqlserver.Lingering `json:"lingering,omitempty"`
 }
 
 // Progress describes the run as it is now.

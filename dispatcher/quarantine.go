@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/maintd/maintd/broker"
-	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/state/history"
 )
 
 // Quarantine is a conversation that poison has set aside. To retry it, Start a

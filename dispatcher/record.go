@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/broker"
-	"github.com/maintd/maintd/dispatcher/pacing"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/dispatcher/admission/pacing"
+	"github.com/maintd/maintd/notify"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -93,7 +93,7 @@ func JobOf(run history.Run, dsn string, definitions []tasks.Definition) (config.
 }
 
 // AbortOrphan is Sweep, and then the rest of an abort. It returns the run's new record.
-func (d *Dispatcher) AbortOrphan(ctx context.Context, job config.Job, run history.Run, keepPaused bool, report func([]mssql.Lingering)) (history.Run, error) {
+func (d *Dispatcher) AbortOrphan(ctx context.Context, job config.Job, run history.Run, keepPaused bool, report func([]sqlserver.Lingering)) (history.Run, error) {
 	if err := d.Sweep(ctx, job, run, report); err != nil {
 		return run, err
 	}

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/state/history"
 )
 
 const day = 24 * time.Hour

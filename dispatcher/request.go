@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/value"
 )
 
 // Trigger says what started a run.

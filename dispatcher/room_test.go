@@ -5,17 +5,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 const megabyte = 128 // pages
 
 // inShop runs something on a session of its own.
-func (w *world) inShop(use func(*mssql.Session) error) {
+func (w *world) inShop(use func(*sqlserver.Session) error) {
 	w.Helper()
 	s, err := tasktest.Connect(w, w.server.DSN(), w.server).Base.Pool.Get(w.Context(), "Shop")
 	w.must(err)
@@ -26,7 +26,7 @@ func (w *world) inShop(use func(*mssql.Session) error) {
 // backUpShop takes a backup of the DATABASE, after which only one of the LOG truncates the log.
 func (w *world) backUpShop(what string) {
 	w.Helper()
-	w.inShop(func(s *mssql.Session) error {
+	w.inShop(func(s *sqlserver.Session) error {
 		_, err := s.Work(w.Context(), "BACKUP "+what+" Shop TO DISK = 'NUL'")
 		return err
 	})
@@ -43,7 +43,7 @@ func (w *world) expectNoneRefused() {
 
 func (w *world) volumeFreeMB() (mb int64) {
 	w.Helper()
-	w.inShop(func(s *mssql.Session) error {
+	w.inShop(func(s *sqlserver.Session) error {
 		return s.Row(w.Context(), "SELECT available_bytes / 1048576 FROM sys.dm_os_volume_stats(DB_ID(), 1)", &mb)
 	})
 	return mb

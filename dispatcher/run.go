@@ -10,12 +10,12 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/maintd/maintd/broker"
-	"github.com/maintd/maintd/dispatcher/pacing"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/identity"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/dispatcher/admission/pacing"
+	"github.com/maintd/maintd/dispatcher/identity"
+	"github.com/maintd/maintd/notify"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -39,7 +39,7 @@ type Run struct {
 	// The rest is guarded by the Dispatcher's mu.
 	record   history.Run
 	server   *server
-	lock     *mssql.Lock
+	lock     *sqlserver.Lock
 	paces    map[tasks.Queue]*pacing.Run
 	tables   map[broker.ID]*table // those with an open conversation
 	active   map[*reader]bool
@@ -56,7 +56,7 @@ type Run struct {
 	away          string // why the server takes no work
 	hold          hold
 	recordedHold  hold // the one that history has as open
-	lingering     []mssql.Lingering
+	lingering     []sqlserver.Lingering
 	problems      []string // fail the run without stopping it
 	told          map[notify.Kind]bool
 	feed          feed
@@ -170,13 +170,13 @@ func (r *Run) prepare() error {
 		return err
 	}
 	if !r.facts.SeesSessions {
-		r.warn("the blocking and replica guards are off, and a lost session cannot be killed: " + mssql.ErrBlind.Error())
+		r.warn("the blocking and replica guards are off, and a lost session cannot be killed: " + sqlserver.ErrBlind.Error())
 	}
 	err = r.lock.Hold(r.ctx)
-	if errors.Is(err, mssql.ErrLocked) {
+	if errors.Is(err, sqlserver.ErrLocked) {
 		return fmt.Errorf("job %s is %w: %w; wait for it, or abort it on its own machine", r.request.Job.Name, ErrAlreadyRunning, err)
 	}
-	if mssql.Classify(err) == mssql.Away {
+	if sqlserver.Classify(err) == sqlserver.Away {
 		return nil // the watch takes it when the server is back
 	}
 	return err
@@ -187,11 +187,11 @@ func (r *Run) prepare() error {
 func (r *Run) reach() error {
 	for pause := time.Second; ; pause = min(2*pause, longestRetry) {
 		err := r.connect(r.ctx)
-		if pause == time.Second && errors.Is(err, mssql.ErrSilent) {
+		if pause == time.Second && errors.Is(err, sqlserver.ErrSilent) {
 			r.setAway(err)
 			continue
 		}
-		if r.request.Trigger.attended() || mssql.Classify(err) != mssql.Away {
+		if r.request.Trigger.attended() || sqlserver.Classify(err) != sqlserver.Away {
 			r.setAway(nil)
 			return err
 		}

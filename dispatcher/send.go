@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/broker"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -220,7 +220,7 @@ func (r *Run) begin(tx *broker.Tx, t *table, steps []tasks.Step) (err error) {
 		return nil
 	}
 	conversation := broker.Conversation{
-		Queue: t.lane.name, Group: t.lane.name + "/" + mssql.Name(t.Database, t.Schema, t.Table),
+		Queue: t.lane.name, Group: t.lane.name + "/" + sqlserver.Name(t.Database, t.Schema, t.Table),
 		Tag: r.id, Priority: r.job.Priority, Rank: t.rank(), Label: t.String(), DisableOnPoison: r.job.DisableQueueOnPoison,
 	}
 	if t.lane.queue == tasks.Maintenance {

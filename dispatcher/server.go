@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/maintd/maintd/broker"
-	"github.com/maintd/maintd/dispatcher/pacing"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/dispatcher/admission/pacing"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -78,7 +78,7 @@ func (d *Dispatcher) attach(r *Run) error {
 		r.record.Instance = ""
 		return err
 	}
-	r.lock = mssql.NewLock(r.pool, r.jobKey(), d.identities.Owner()+r.instance)
+	r.lock = sqlserver.NewLock(r.pool, r.jobKey(), d.identities.Owner()+r.instance)
 	if i := slices.IndexFunc(s.runs, r.sameJob); i >= 0 {
 		r.lock = s.runs[i].lock
 	}

@@ -5,18 +5,18 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
 // stray is a lost session that may still be at work, though its reader and its
 // table are given up: its run stopped while the server was out of reach.
 type stray struct {
-	session  *mssql.Session
+	session  *sqlserver.Session
 	database string
 }
 
-func (a *attempt) addStray(s *mssql.Session) {
+func (a *attempt) addStray(s *sqlserver.Session) {
 	a.d.mu.Lock()
 	defer a.d.mu.Unlock()
 	a.d.strays[a.table.lane.name] = append(a.d.strays[a.table.lane.name], stray{s, a.table.Database})
@@ -33,8 +33,8 @@ func (a *attempt) endStrays() error {
 		if a.table.lane.queue == tasks.LogBackups && s.database != a.table.Database {
 			continue // one database's trouble does not stop the others' log backups
 		}
-		err := a.pool.End(mssql.TryOnce(), s.session, a.showLingering(a.reader))
-		if err != nil && !errors.Is(err, mssql.ErrBlind) && !mssql.Has(err, mssql.CannotOpenDatabase) {
+		err := a.pool.End(sqlserver.TryOnce(), s.session, a.showLingering(a.reader))
+		if err != nil && !errors.Is(err, sqlserver.ErrBlind) && !sqlserver.Has(err, sqlserver.CannotOpenDatabase) {
 			return fmt.Errorf("end session %d, which an earlier step left: %w", s.session.ID, err)
 		}
 		a.d.mu.Lock()

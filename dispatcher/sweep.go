@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -45,12 +45,12 @@ func (r *Run) sweepPredecessors(due func(history.Run) bool, until time.Time) err
 		if err != nil || old.Instance != r.instance || !due(old) {
 			continue
 		}
-		err = r.d.sweep(r.ctx, r.job, old, mssql.Ending{Report: r.setLingering, Until: until})
-		if errors.Is(err, mssql.ErrNotEnded) {
+		err = r.d.sweep(r.ctx, r.job, old, sqlserver.Ending{Report: r.setLingering, Until: until})
+		if errors.Is(err, sqlserver.ErrNotEnded) {
 			rollingBack, err = fmt.Errorf("run %d: %w", old.ID, err), nil
 			continue
 		}
-		if errors.Is(err, mssql.ErrBlind) || errors.Is(err, mssql.ErrUnkillable) {
+		if errors.Is(err, sqlserver.ErrBlind) || errors.Is(err, sqlserver.ErrUnkillable) {
 			r.warn(fmt.Sprintf("run %d may have left a session on the server: %v", old.ID, err))
 			err = nil
 		}
@@ -61,18 +61,18 @@ func (r *Run) sweepPredecessors(due func(history.Run) bool, until time.Time) err
 	return cmp.Or(err, rollingBack)
 }
 
-func (r *Run) setLingering(left []mssql.Lingering) {
+func (r *Run) setLingering(left []sqlserver.Lingering) {
 	r.d.mu.Lock()
 	defer r.d.mu.Unlock()
 	r.lingering = left
 }
 
 // Sweep ends the sessions that an orphan left, reporting on them while it waits.
-func (d *Dispatcher) Sweep(ctx context.Context, job config.Job, run history.Run, report func([]mssql.Lingering)) error {
+func (d *Dispatcher) Sweep(ctx context.Context, job config.Job, run history.Run, report func([]sqlserver.Lingering)) error {
 	if run.Token == "" {
 		return nil
 	}
-	if err := d.sweep(ctx, job, run, mssql.Ending{Report: report}); err != nil {
+	if err := d.sweep(ctx, job, run, sqlserver.Ending{Report: report}); err != nil {
 		return err
 	}
 	return d.store.Write(func(tx *state.Tx) error { return history.MarkSwept(tx, run.ID) })
@@ -80,7 +80,7 @@ func (d *Dispatcher) Sweep(ctx context.Context, job config.Job, run history.Run,
 
 // sweep returns when no session of a run is left on the job's server. It has
 // connections of its own, since it kills all that bear the run's mark.
-func (d *Dispatcher) sweep(ctx context.Context, job config.Job, run history.Run, ending mssql.Ending) error {
+func (d *Dispatcher) sweep(ctx context.Context, job config.Job, run history.Run, ending sqlserver.Ending) error {
 	defer ending.Report(nil)
 	p, err := d.newPlanner(job)
 	if err != nil {
@@ -94,7 +94,7 @@ func (d *Dispatcher) sweep(ctx context.Context, job config.Job, run history.Run,
 		return fmt.Errorf("run %d was on %s, but %s is %s", run.ID, run.Instance, p.pool.Address(), p.instance)
 	}
 	databases := []string{""}
-	if p.facts.Edition == mssql.AzureDatabase {
+	if p.facts.Edition == sqlserver.AzureDatabase {
 		_, tables, err := d.history.Sum(run.ID, history.Deferred)
 		if err != nil {
 			return err
@@ -108,10 +108,10 @@ func (d *Dispatcher) sweep(ctx context.Context, job config.Job, run history.Run,
 	var blind error
 	for _, database := range databases {
 		switch err := p.pool.EndAll(ctx, database, run.Token, ending); {
-		case err == nil, mssql.Has(err, mssql.CannotOpenDatabase):
-		case !errors.Is(err, mssql.ErrBlind):
+		case err == nil, sqlserver.Has(err, sqlserver.CannotOpenDatabase):
+		case !errors.Is(err, sqlserver.ErrBlind):
 			return err
-		case database != "" || p.facts.Edition != mssql.AzureDatabase: // whose master shows no sessions, and runs no steps
+		case database != "" || p.facts.Edition != sqlserver.AzureDatabase: // whose master shows no sessions, and runs no steps
 			blind = err
 		}
 	}

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/maintd/maintd/dispatcher/guards"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/dispatcher/monitor/guards"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 // pressureInterval is how long a look at a database's log and replicas stays good.
@@ -49,7 +49,7 @@ func (r *Run) watch() {
 // holdLock proves that the job's lock is held. If not, nothing starts until the watch has it again.
 func (r *Run) holdLock() error {
 	err := r.lock.Hold(r.ctx)
-	if mssql.LoginRefused(err) {
+	if sqlserver.LoginRefused(err) {
 		r.stop(err)
 	} else if err != nil && r.ctx.Err() == nil {
 		r.setAway(err)
@@ -73,7 +73,7 @@ func (r *Run) watchReaders() {
 // scope is the database from which a reader's session is seen. Azure SQL
 // Database shows one database's sessions at a time, and numbers each one's by itself.
 func (r *Run) scope(rd *reader) string {
-	if r.facts.Edition == mssql.AzureDatabase {
+	if r.facts.Edition == sqlserver.AzureDatabase {
 		return rd.Database
 	}
 	return ""
@@ -128,7 +128,7 @@ func (r *Run) watchPressure() {
 		if s, err := r.pool.Catalog(r.ctx, db.db.Name); err == nil {
 			_ = r.checkPressure(r.ctx, db, s) // it acts on what it finds
 			s.Release()
-		} else if mssql.OutOfReach(err) {
+		} else if sqlserver.OutOfReach(err) {
 			r.setPressure(db, "") // so that its steps find that out
 		}
 	}
@@ -140,7 +140,7 @@ func (r *Run) guarded(db *database) bool {
 }
 
 // checkPressure returns a pressureError while a database's log or replicas call for a halt.
-func (r *Run) checkPressure(ctx context.Context, db *database, s *mssql.Session) error {
+func (r *Run) checkPressure(ctx context.Context, db *database, s *sqlserver.Session) error {
 	r.d.mu.Lock()
 	reason, due, held := db.pressure, r.guarded(db), db.held
 	r.d.mu.Unlock()
@@ -164,7 +164,7 @@ func (r *Run) checkPressure(ctx context.Context, db *database, s *mssql.Session)
 			r.guardFailed("replica", lagErr)
 		}
 		if s.Lost() || ctx.Err() != nil {
-			return mssql.Mark(mssql.Away, errors.Join(logErr, lagErr, context.Cause(ctx)))
+			return sqlserver.Mark(sqlserver.Away, errors.Join(logErr, lagErr, context.Cause(ctx)))
 		}
 		reason = cmp.Or(log, lag)
 		r.setPressure(db, reason)
@@ -215,9 +215,9 @@ func (r *Run) setPressure(db *database, reason string) {
 
 // guardFailed reports a guard that cannot do its job, and whether there was an error.
 func (r *Run) guardFailed(guard string, err error) bool {
-	if mssql.Denied(err) {
+	if sqlserver.Denied(err) {
 		r.warn(fmt.Sprintf("the %s guard lacks a permission and is not protecting this run; `maintd doctor` prints the GRANT", guard))
-	} else if len(mssql.Numbers(err)) > 0 && mssql.Classify(err) == mssql.Permanent {
+	} else if len(sqlserver.Numbers(err)) > 0 && sqlserver.Classify(err) == sqlserver.Permanent {
 		r.warn(fmt.Sprintf("the %s guard is not protecting this run: %v", guard, err))
 	}
 	return err != nil

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // Database is what sys.databases says of one database.
@@ -50,8 +50,8 @@ func (d Database) builtIn() bool {
 func (d Database) InstanceMaster() bool { return d.Name == "master" && !d.Contained }
 
 // Reserved reports a database that the server's provider keeps to itself.
-func (d Database) Reserved(server mssql.Server) bool {
-	keepsSystem := server.AmazonRDS || server.Edition == mssql.AzureDatabase
+func (d Database) Reserved(server sqlserver.Server) bool {
+	keepsSystem := server.AmazonRDS || server.Edition == sqlserver.AzureDatabase
 	return d.Name == "rdsadmin" || keepsSystem && d.builtIn() && d.Name != "tempdb"
 }
 

@@ -3,7 +3,7 @@ package tasks
 import (
 	"context"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // Held is the error of a step that keeps its progress, and has stopped for its
@@ -11,7 +11,7 @@ import (
 type Held struct {
 	Reason string
 	// Look says why they must still wait, or is empty. The session is in the database.
-	Look func(context.Context, *mssql.Session) (reason string, err error)
+	Look func(context.Context, *sqlserver.Session) (reason string, err error)
 }
 
 func (h *Held) Error() string { return h.Reason }

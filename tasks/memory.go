@@ -1,37 +1,28 @@
 package tasks
 
-import "encoding/json"
+import (
+	"encoding/json"
 
-// Fact is something that a task remembers between runs, such as a backup file
-// that it wrote. Facts are never pruned by age.
-type Fact struct {
-	// Server is an Input's Instance. The first four fields identify the fact.
-	Server, Database, Kind, Key string
-	// Value is nil to forget the fact.
-	Value json.RawMessage `json:",omitempty"`
-}
+	"github.com/maintd/maintd/state/history"
+)
+
+// Fact is something that a task remembers between runs.
+type Fact = history.Fact
 
 // Kinds of fact that are read outside the task that writes them.
 const (
 	// Residue is resumable work left on the server: see Abandoner.
-	Residue = "residue"
-	// Corruption stands from a failed integrity check until a whole-database
-	// check at least as thorough passes. Backups are not deleted meanwhile.
-	Corruption = "corruption"
+	Residue    = "residue"
+	Corruption = history.Corruption
 )
 
-// Memory keeps facts.
-type Memory interface {
-	// Recall lists the facts of a kind. An empty server or database matches any.
-	Recall(server, database, kind string) ([]Fact, error)
-	// Record returns once the facts are on disk. Result.Facts is cheaper where
-	// they need not precede a statement. It must not be called from Plan.
-	Record(facts ...Fact) error
-}
+// Memory keeps facts. Result.Facts is cheaper than its Record, where the facts need
+// not precede a statement. Record must not be called from Plan.
+type Memory = history.Memory
 
 // Fact makes a fact about the input's database.
 func (in Input) Fact(kind, key string, value json.RawMessage) Fact {
-	return Fact{in.Instance, in.Database.Name, kind, key, value}
+	return Fact{Server: in.Instance, Database: in.Database.Name, Kind: kind, Key: key, Value: value}
 }
 
 // Recall decodes the facts of a kind about the input's database, by key.

@@ -1,11 +1,11 @@
 package tasks
 
-import "github.com/maintd/maintd/internal/mssql"
+import "github.com/maintd/maintd/sqlserver"
 
 // Privileged is a task that tells `maintd doctor` what its login needs.
 type Privileged interface {
 	// Permissions lists the least that the task needs for one database.
-	Permissions(server mssql.Server, db Database) []Permission
+	Permissions(server sqlserver.Server, db Database) []Permission
 }
 
 // Permission is something that a login needs.
@@ -29,7 +29,7 @@ type Permission struct {
 // doctor` can name those that no job protects.
 type Protector interface {
 	// Protects returns what the task does for a database, or "" for nothing.
-	Protects(server mssql.Server, db Database) Protection
+	Protects(server sqlserver.Server, db Database) Protection
 }
 
 // Protection is something that every database should get.

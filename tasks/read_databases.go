@@ -6,17 +6,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // ReadDatabases lists the server's databases by name.
-func ReadDatabases(ctx context.Context, pool *mssql.Pool) ([]Database, error) {
+func ReadDatabases(ctx context.Context, pool *sqlserver.Pool) ([]Database, error) {
 	return readWithGroups(ctx, pool, " ORDER BY d.name")
 }
 
 // ReadDatabase reads one database's state as it is now. If it no longer
 // exists, the error's class is Vanished.
-func ReadDatabase(ctx context.Context, pool *mssql.Pool, name string) (Database, error) {
+func ReadDatabase(ctx context.Context, pool *sqlserver.Pool, name string) (Database, error) {
 	found, err := readWithGroups(ctx, pool, byName, name)
 	return only(found, name, err)
 }
@@ -24,7 +24,7 @@ func ReadDatabase(ctx context.Context, pool *mssql.Pool, name string) (Database,
 // ReadRole is ReadDatabase without what the views of availability groups tell,
 // such as the group's name. Those views are slow where there are many databases.
 // Azure SQL Database tells the role only to a session in that database.
-func ReadRole(ctx context.Context, s *mssql.Session, server mssql.Server, name string) (Database, error) {
+func ReadRole(ctx context.Context, s *sqlserver.Session, server sqlserver.Server, name string) (Database, error) {
 	found, err := readDatabases(ctx, s, server, byName, name)
 	return only(found, name, err)
 }
@@ -36,12 +36,12 @@ func only(found []Database, name string, err error) (Database, error) {
 		return Database{}, err
 	}
 	if len(found) == 0 {
-		return Database{}, mssql.Mark(mssql.Vanished, fmt.Errorf("database %s no longer exists", mssql.Name(name)))
+		return Database{}, sqlserver.Mark(sqlserver.Vanished, fmt.Errorf("database %s no longer exists", sqlserver.Name(name)))
 	}
 	return found[0], nil
 }
 
-func readWithGroups(ctx context.Context, pool *mssql.Pool, rest string, args ...any) ([]Database, error) {
+func readWithGroups(ctx context.Context, pool *sqlserver.Pool, rest string, args ...any) ([]Database, error) {
 	server, err := pool.Server(ctx)
 	if err != nil {
 		return nil, err
@@ -76,8 +76,8 @@ FROM sys.databases AS d`
 	notPrimary = `CASE WHEN d.replica_id IS NULL THEN 0 WHEN sys.fn_hadr_is_primary_replica(d.name) = 0 THEN 1 ELSE 0 END`
 )
 
-func readDatabases(ctx context.Context, s *mssql.Session, server mssql.Server, rest string, args ...any) ([]Database, error) {
-	hasGroups := server.HADR && server.Edition != mssql.AzureDatabase
+func readDatabases(ctx context.Context, s *sqlserver.Session, server sqlserver.Server, rest string, args ...any) ([]Database, error) {
+	hasGroups := server.HADR && server.Edition != sqlserver.AzureDatabase
 	asksRole := hasGroups && server.SeesSessions && server.ContainedGroup == ""
 	role := "0"
 	if asksRole {
@@ -88,7 +88,7 @@ func readDatabases(ctx context.Context, s *mssql.Session, server mssql.Server, r
 		collation                string
 		madeReadOnly, notPrimary bool
 	}
-	rows, err := mssql.Query(ctx, s, fmt.Sprintf(databasesQuery, role)+rest, func(r *row) []any {
+	rows, err := sqlserver.Query(ctx, s, fmt.Sprintf(databasesQuery, role)+rest, func(r *row) []any {
 		return []any{&r.Name, &r.ID, &r.State, &r.Recovery, &r.ReadOnly, &r.Standby, &r.Snapshot, &r.SingleUser,
 			&r.collation, &r.Distributor, &r.replicaID, &r.GroupDatabaseID, &r.madeReadOnly, &r.notPrimary}
 	}, args...)
@@ -97,7 +97,7 @@ func readDatabases(ctx context.Context, s *mssql.Session, server mssql.Server, r
 	}
 	databases := make([]Database, len(rows))
 	for i, r := range rows {
-		r.State, r.Recovery, r.CaseSensitive = strings.ToLower(r.State), strings.ToLower(r.Recovery), mssql.CaseSensitive(r.collation)
+		r.State, r.Recovery, r.CaseSensitive = strings.ToLower(r.State), strings.ToLower(r.Recovery), sqlserver.CaseSensitive(r.collation)
 		r.Replicated = hasGroups && r.replicaID != ""
 		if server.ContainedGroup != "" && r.Name != "tempdb" && r.Name != "model" { // replica_id may be NULL there
 			r.Replicated, r.Contained = true, r.builtIn()

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // groupMember is a replica of an availability group. Those of a distributed group are groups.
@@ -21,12 +21,12 @@ const membersQuery = `SELECT CAST(r.replica_id AS nvarchar(36)), ISNULL(r.replic
 FROM sys.availability_replicas AS r JOIN sys.availability_groups AS g ON g.group_id = r.group_id`
 
 // addGroups adds what the views of availability groups tell, which is nothing without VIEW ANY DEFINITION.
-func addGroups(ctx context.Context, s *mssql.Session, server mssql.Server, databases []Database) error {
+func addGroups(ctx context.Context, s *sqlserver.Session, server sqlserver.Server, databases []Database) error {
 	contained := "0"
 	if server.Since(2022) && !server.Azure() {
 		contained = "ISNULL(g.is_contained, 0)"
 	}
-	members, err := mssql.Query(ctx, s, fmt.Sprintf(membersQuery, contained), func(m *groupMember) []any {
+	members, err := sqlserver.Query(ctx, s, fmt.Sprintf(membersQuery, contained), func(m *groupMember) []any {
 		return []any{&m.id, &m.name, &m.groupID, &m.group, &m.distributed, &m.contained}
 	})
 	if err != nil {
@@ -70,7 +70,7 @@ const (
 const rolesQuery = "SELECT CAST(replica_id AS nvarchar(36)), ISNULL(role, 0) FROM sys.dm_hadr_availability_replica_states"
 
 // readSides returns the role of each group that is in a distributed one, by its name in lower case.
-func readSides(ctx context.Context, s *mssql.Session, server mssql.Server, members []groupMember) (map[string]role, error) {
+func readSides(ctx context.Context, s *sqlserver.Session, server sqlserver.Server, members []groupMember) (map[string]role, error) {
 	sides, names := map[string]role{}, map[string]string{}
 	for _, m := range members {
 		if m.distributed {
@@ -85,7 +85,7 @@ func readSides(ctx context.Context, s *mssql.Session, server mssql.Server, membe
 		id   string
 		role role
 	}
-	states, err := mssql.Query(ctx, s, rolesQuery, func(st *state) []any { return []any{&st.id, &st.role} })
+	states, err := sqlserver.Query(ctx, s, rolesQuery, func(st *state) []any { return []any{&st.id, &st.role} })
 	for _, st := range states {
 		if name, isSide := names[st.id]; isSide {
 			sides[name] = max(sides[name], st.role) // a group that receives may also pass its log on to a third

@@ -7,14 +7,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // Replica is a server of the job that holds the same database.
 type Replica struct {
 	// Name is its @@SERVERNAME, and Instance what the state knows it by.
 	Name, Instance string
-	Pool           *mssql.Pool
+	Pool           *sqlserver.Pool
 }
 
 // Called reports whether the replica has that @@SERVERNAME.
@@ -22,9 +22,9 @@ func (r Replica) Called(name string) bool { return strings.EqualFold(r.Name, nam
 
 // ReplicaNames lists the other replicas of the database's availability group.
 // It is empty for a login without VIEW ANY DEFINITION.
-func ReplicaNames(ctx context.Context, s *mssql.Session, database string) ([]string, error) {
+func ReplicaNames(ctx context.Context, s *sqlserver.Session, database string) ([]string, error) {
 	const configurationOnly = "4"
-	return mssql.Query(ctx, s, `SELECT other.replica_server_name FROM sys.databases AS d
+	return sqlserver.Query(ctx, s, `SELECT other.replica_server_name FROM sys.databases AS d
 JOIN sys.availability_replicas AS own ON own.replica_id = d.replica_id
 JOIN sys.availability_replicas AS other ON other.group_id = own.group_id
 WHERE d.name = @p1 AND other.replica_id <> own.replica_id AND other.availability_mode <> `+configurationOnly,
@@ -70,7 +70,7 @@ func ReachAll(ctx context.Context, in Input, patience time.Duration) []Replica {
 }
 
 // Identify returns the zero Replica for a server that does not answer.
-func Identify(ctx context.Context, directory Directory, pool *mssql.Pool, patience time.Duration) Replica {
+func Identify(ctx context.Context, directory Directory, pool *sqlserver.Pool, patience time.Duration) Replica {
 	server, err := pool.Peer(ctx, patience)
 	switch {
 	case err != nil:

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // Databases selects databases. An entry is user, system, all, a name or %
@@ -60,7 +60,7 @@ func (d Databases) ForLogBackups() Databases {
 	return d
 }
 
-func (t databaseTerm) matches(server mssql.Server, db Database) bool {
+func (t databaseTerm) matches(server sqlserver.Server, db Database) bool {
 	switch {
 	case t.broad() && (db.Name == "tempdb" || db.Reserved(server)): // nobody means these, unless they name them
 		return false
@@ -81,7 +81,7 @@ func (t databaseTerm) open() bool { return !t.exclude && t.broad() }
 func (t databaseTerm) broad() bool { return t.keyword != "" || t.group || len(t.parts[0]) > 1 }
 
 // Includes reports whether the selection covers a database.
-func (d Databases) Includes(server mssql.Server, db Database) bool {
+func (d Databases) Includes(server sqlserver.Server, db Database) bool {
 	included := false
 	for _, t := range d.terms {
 		if t.matches(server, db) {
@@ -97,7 +97,7 @@ func (d Databases) Includes(server mssql.Server, db Database) bool {
 // Select picks from a server's databases. If a name or pattern that is to be
 // included matches nothing, or the server may hide a match, it returns what did
 // match and an error.
-func (d Databases) Select(server mssql.Server, all []Database) (selected []Database, err error) {
+func (d Databases) Select(server sqlserver.Server, all []Database) (selected []Database, err error) {
 	for _, db := range all {
 		if d.Includes(server, db) {
 			db.Named = slices.ContainsFunc(d.terms, func(t databaseTerm) bool { return !t.open() && t.matches(server, db) })

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 func TestSelectDatabases(t *testing.T) {
@@ -34,7 +34,7 @@ func TestSelectDatabases(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		selected, err := selection.Select(mssql.Server{Name: "SQL1"}, all)
+		selected, err := selection.Select(sqlserver.Server{Name: "SQL1"}, all)
 		var got []string
 		for _, db := range selected {
 			got = append(got, db.Name)
@@ -47,7 +47,7 @@ func TestSelectDatabases(t *testing.T) {
 		}
 	}
 	selection, _ := ParseDatabases([]string{"sales"}, "user")
-	if selection.Includes(mssql.Server{CaseSensitive: true}, all[0]) {
+	if selection.Includes(sqlserver.Server{CaseSensitive: true}, all[0]) {
 		t.Error("sales is Sales on a case-sensitive server")
 	}
 }
@@ -94,7 +94,7 @@ func FuzzBracketedName(f *testing.F) {
 		if name == "" || len(name) > 384 {
 			return
 		}
-		quoted := mssql.Name(name)
+		quoted := sqlserver.Name(name)
 		databases, err1 := ParseDatabases(Split(quoted), "user")
 		tables, err2 := ParseTables(Split(quoted + "." + quoted))
 		if err1 != nil || err2 != nil {
@@ -102,7 +102,7 @@ func FuzzBracketedName(f *testing.F) {
 		}
 		for _, candidate := range []string{name, other} {
 			db := Database{Name: candidate, CaseSensitive: true}
-			if want := candidate == name; databases.Includes(mssql.Server{CaseSensitive: true}, db) != want || tables.Includes(nil, db, name, candidate) != want {
+			if want := candidate == name; databases.Includes(sqlserver.Server{CaseSensitive: true}, db) != want || tables.Includes(nil, db, name, candidate) != want {
 				t.Errorf("%s selects %q: want %v", quoted, candidate, want)
 			}
 		}
@@ -115,7 +115,7 @@ func FuzzPattern(f *testing.F) {
 	f.Add("-ag:[x]%, a.b", "x")
 	f.Fuzz(func(t *testing.T, text, name string) {
 		if databases, err := ParseDatabases(Split(text), "all"); err == nil {
-			databases.Includes(mssql.Server{}, Database{Name: name, Replicated: true, Group: name})
+			databases.Includes(sqlserver.Server{}, Database{Name: name, Replicated: true, Group: name})
 		}
 		if indexes, err := ParseIndexes(Split(text)); err == nil {
 			indexes.Includes(&Plan{}, Database{Name: name}, name, name, name)

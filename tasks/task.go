@@ -6,8 +6,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/value"
 )
 
 // Definition introduces a task to the config and the command line.
@@ -59,14 +59,14 @@ type Profile struct {
 // Input is all that a task knows about one database of a run.
 type Input struct {
 	Job    string
-	Server mssql.Server
+	Server sqlserver.Server
 	// Instance is what the state knows the server by: its @@SERVERNAME, with a
 	// number after it if another server had that name first.
 	Instance string
 	Database Database
 	// Pool reaches the server. Peers reach the job's other servers, if they are up.
-	Pool  *mssql.Pool
-	Peers []*mssql.Pool
+	Pool  *sqlserver.Pool
+	Peers []*sqlserver.Pool
 	// Directory knows who the peers are. Without it, they go by their names.
 	Directory Directory
 	// Now is when planning began or, in an Execution, when the step did.
@@ -91,7 +91,7 @@ type Directory interface {
 	// MayBe reports whether the address may lead to a server with one of these @@SERVERNAMEs.
 	MayBe(address string, names []string) bool
 	// Instance is what the state knows that server by.
-	Instance(address string, server mssql.Server) string
+	Instance(address string, server sqlserver.Server) string
 }
 
 // MaxAge is how old a database's last backups and good check may be. Zero accepts any age.
@@ -112,7 +112,7 @@ type Execution struct {
 	// LogPercent is the log guard's threshold, or 0 if it is off.
 	LogPercent float64
 	// Session is pinned to this attempt, and released by the dispatcher.
-	Session *mssql.Session
+	Session *sqlserver.Session
 	// Sent tells `maintd status` and the history of a statement. Exec calls it.
 	Sent func(statement string)
 }

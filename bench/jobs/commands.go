@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/maintd/maintd/internal/simulator"
+	"github.com/maintd/maintd/simulator"
 )
 
 // prompt are the commands that must answer within 200 ms.

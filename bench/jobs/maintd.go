@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
 )
 
 // maintd is the built binary, with a state directory.

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/maintd/maintd/bench/workload"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 const (
@@ -103,9 +103,9 @@ func read(ctx context.Context, db *sql.DB, batches <-chan []workload.Table) erro
 		return err
 	}
 	defer conn.Close()
-	prefix := mssql.SessionSettings
+	prefix := sqlserver.SessionSettings
 	for batch := range batches {
-		prefix += " USE " + mssql.Name(batch[0].Database) + "; "
+		prefix += " USE " + sqlserver.Name(batch[0].Database) + "; "
 		for _, table := range batch {
 			for _, s := range table.All() {
 				if _, err := conn.ExecContext(ctx, prefix+s.SQL); err != nil {

@@ -5,8 +5,8 @@ import (
 	"math"
 	"math/rand/v2"
 
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/machine"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/machine"
 )
 
 // Random makes an estate from a seed. Each rate is changed by up to 3x either

@@ -10,10 +10,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/machine"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/machine"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // Tasks are those that have a workload: update-stats with FULLSCAN, and reindex with its defaults.
@@ -98,7 +98,7 @@ func (w World) statement(kind, sql string, pages int64, work machine.Work) State
 func (w World) updateStats(t *estate.Table) (list []Statement) {
 	for _, stat := range t.Statistics {
 		if stat.Modified > 0 {
-			sql := fmt.Sprintf("UPDATE STATISTICS %s (%s) WITH FULLSCAN", mssql.Name(t.Schema, t.Name), mssql.Name(stat.Name))
+			sql := fmt.Sprintf("UPDATE STATISTICS %s (%s) WITH FULLSCAN", sqlserver.Name(t.Schema, t.Name), sqlserver.Name(stat.Name))
 			list = append(list, w.statement(simulator.UpdateStatistics, sql, t.Source(&stat).Pages,
 				machine.Work{Rate: w.Rates.FullScan, Traffic: 1, MaxDOP: w.Estate.Server.MaxDOP}))
 		}
@@ -107,15 +107,15 @@ func (w World) updateStats(t *estate.Table) (list []Statement) {
 }
 
 func (w World) reindex(t *estate.Table) (list []Statement) {
-	name := mssql.Name(t.Schema, t.Name)
+	name := sqlserver.Name(t.Schema, t.Name)
 	for _, index := range t.Indexes {
 		if index.Kind == estate.Heap || index.Pages < 1000 {
 			continue
 		}
 		sql := fmt.Sprintf("SELECT avg_fragmentation_in_percent FROM sys.dm_db_index_physical_stats(DB_ID(), OBJECT_ID(%s), %d, NULL, N'LIMITED')",
-			mssql.Literal(name), index.ID)
+			sqlserver.Literal(name), index.ID)
 		measure := w.statement(simulator.PhysicalStats, sql, index.Pages, machine.Work{Rate: w.Rates.LimitedStats, Traffic: 0.01})
-		alter := fmt.Sprintf("ALTER INDEX %s ON %s ", mssql.Name(index.Name), name)
+		alter := fmt.Sprintf("ALTER INDEX %s ON %s ", sqlserver.Name(index.Name), name)
 		switch {
 		case index.Fragmentation >= 30 && index.Kind != estate.XML:
 			measure.LeadsTo = []Statement{w.statement(simulator.Rebuild, alter+"REBUILD WITH (ONLINE = ON)", index.Pages,

@@ -9,8 +9,8 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/internal/daemon"
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
 )

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
 )

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator/simtest"
 )
 
 // This gives a maintd made of the test binary a bug, which SIGUSR1 sets off, and lets it dump core.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/internal/terminal"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/value"
 )
 
 // csvRows writes CSV in which a spreadsheet finds no formula, and a terminal no escape code.

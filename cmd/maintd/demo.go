@@ -10,11 +10,11 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/internal/control"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
 	"github.com/maintd/maintd/internal/terminal"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/value"
 )
 
 const demoSpeed = 100

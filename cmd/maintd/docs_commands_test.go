@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
 )
 
 // notRun has the beginnings of the command lines that are only parsed, and why.

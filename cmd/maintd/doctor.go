@@ -12,9 +12,9 @@ import (
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/doctor"
-	"github.com/maintd/maintd/internal/mssql"
 	"github.com/maintd/maintd/internal/starter"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -90,7 +90,7 @@ func (a *app) doctorOptions(name string) (o doctor.Options, err error) {
 		return o, err
 	}
 	if a.dsn == "" {
-		o.JobsOn = func(_ context.Context, server config.Server, _ *mssql.Pool) ([]config.Job, error) {
+		o.JobsOn = func(_ context.Context, server config.Server, _ *sqlserver.Pool) ([]config.Job, error) {
 			return slices.DeleteFunc(slices.Clone(o.Config.Jobs), func(j config.Job) bool { return j.Server.Name != server.Name }), nil
 		}
 		return o, nil
@@ -111,12 +111,12 @@ func (a *app) doctorByDSN(o *doctor.Options, name string) error {
 		if at >= 0 {
 			target.MaxAge = o.Config.Servers[at].MaxAge
 			jobs, err := a.redirectedJobs(o.Config, o.Config.Servers[at].Name)
-			o.JobsOn = func(context.Context, config.Server, *mssql.Pool) ([]config.Job, error) { return jobs, nil }
+			o.JobsOn = func(context.Context, config.Server, *sqlserver.Pool) ([]config.Job, error) { return jobs, nil }
 			return control.Usage(err)
 		}
 	}
 	a.note("No config has this server, so it is checked for the jobs that `maintd init` would write.")
-	o.JobsOn = func(ctx context.Context, server config.Server, pool *mssql.Pool) ([]config.Job, error) {
+	o.JobsOn = func(ctx context.Context, server config.Server, pool *sqlserver.Pool) ([]config.Job, error) {
 		proposal, err := starter.Propose(ctx, pool, server)
 		if err != nil {
 			return nil, err

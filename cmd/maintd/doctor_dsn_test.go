@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/simtest"
 )
 
 func TestAConnectionStringServesInitAndThenItsConfig(t *testing.T) {

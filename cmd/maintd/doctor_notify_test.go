@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/maintd/maintd/internal/doctor"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator/simtest"
 )
 
 func TestDoctorSendsTestMessagesOnlyWhenAsked(t *testing.T) {

@@ -7,17 +7,17 @@ import (
 	"sync"
 
 	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/dispatcher/identity"
 	"github.com/maintd/maintd/internal/control"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/identity"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
 // contact is a server that was tried. It has a pool, or else an error.
 type contact struct {
 	config.Server
-	pool *mssql.Pool
+	pool *sqlserver.Pool
 	err  error
 }
 
@@ -91,7 +91,7 @@ func (c contact) replicates(ctx context.Context) bool {
 }
 
 // peersOf lists the other servers that answered and have availability groups.
-func (f fleet) peersOf(ctx context.Context, of contact) (peers []*mssql.Pool) {
+func (f fleet) peersOf(ctx context.Context, of contact) (peers []*sqlserver.Pool) {
 	for _, c := range f {
 		if c.pool != of.pool && c.replicates(ctx) {
 			peers = append(peers, c.pool)

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/maintd/maintd/internal/control"
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/state/history"
 )
 
 // runResult is what came of the runs that a command followed.

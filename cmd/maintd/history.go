@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/terminal"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/value"
 )
 
 var (

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/maintd/maintd/internal/ola"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
 )
 
 // withOlasJobs is a server in Tokyo with Agent jobs like those of Ola's installer.

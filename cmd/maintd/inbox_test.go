@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/notify"
 )
 
 // inbox is a webhook and a monitor. It notes each call like "/path failure", and refuses the path /wrong.

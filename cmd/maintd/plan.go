@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
 	"github.com/maintd/maintd/internal/terminal"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/value"
 )
 
 type planFlags struct {
@@ -151,7 +151,7 @@ func (a *app) printScript(previews []dispatcher.Preview) error {
 		}
 	}
 	batch := func(sql string) { a.printSQL(sql + "\nGO\n") }
-	batch(mssql.SessionSettings + "\n" + mssql.LockTimeoutSQL(mssql.LockTimeout))
+	batch(sqlserver.SessionSettings + "\n" + sqlserver.LockTimeoutSQL(sqlserver.LockTimeout))
 	current := ""
 	for _, p := range previews {
 		a.printOmissions(p, "-- ")
@@ -165,7 +165,7 @@ func (a *app) printScript(previews []dispatcher.Preview) error {
 					continue
 				}
 				if database != current && !p.Azure {
-					batch("USE " + mssql.Name(database) + ";")
+					batch("USE " + sqlserver.Name(database) + ";")
 					current = database
 				}
 				batch("-- " + value.Plain(stepNote(step)) + "\n" + step.Statement)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/internal/control"
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/state/history"
 )
 
 func (a *app) queueCommand() *cobra.Command {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/web"
+	"github.com/maintd/maintd/state/history"
 )
 
 func (a *app) reportCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator/simtest"
 )
 
 func (d *desk) contentOf(name string) string {

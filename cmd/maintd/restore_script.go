@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/identity"
+	"github.com/maintd/maintd/dispatcher/identity"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 type restoreFlags struct{ to, as, server, from string }

@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
-	"github.com/maintd/maintd/internal/simulator/tds"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/simulator/tds"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 )
 
 func TestEverySampleEstateIsUpdatedOnceAndWithoutAnError(t *testing.T) {
@@ -150,8 +150,8 @@ func TestPlanChangesNothingAndItsScriptRunsAsItIs(t *testing.T) {
 		t.Fatalf("plan left %v, and ran %+v", files, simtest.Ended(d.server))
 	}
 
-	dsn, _ := mssql.ParseDSN(d.server.DSN())
-	pool := mssql.NewPool(dsn, nil)
+	dsn, _ := sqlserver.ParseDSN(d.server.DSN())
+	pool := sqlserver.NewPool(dsn, nil)
 	defer pool.Close()
 	session, err := pool.Get(t.Context(), "")
 	if err != nil {

@@ -11,9 +11,9 @@ import (
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/daemon"
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/terminal"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/value"
 )
 
 func (a *app) scheduleCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/maintd/maintd/internal/selftest"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
 )
 
 // newSelftestDesk keeps temporary files on the desk too, and has a config that cannot be loaded.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/simulator"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/state/history"
 )
 
 func (e *evidence) check() {

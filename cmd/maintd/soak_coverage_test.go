@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/state/history"
 )
 
 // noSuccessPassedOverADatabase goes by the estate and the journals, so it also sees work that was never planned.

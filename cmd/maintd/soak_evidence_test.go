@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/simulator"
+	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 )
 
 // evidence is what a round leaves: the journals, the history and the commands' results.

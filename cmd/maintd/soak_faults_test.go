@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator/estate"
 )
 
 // run gives the servers something to do again, and starts a job by hand.

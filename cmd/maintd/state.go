@@ -9,8 +9,8 @@ import (
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/internal/control"
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 )
 
 // stateDir needs only the config's state key, so that a mistake elsewhere does not stand in the way of an abort.

@@ -9,8 +9,8 @@ import (
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/control"
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/state/history"
 )
 
 type statusResult struct {

@@ -3,7 +3,7 @@ package main
 import (
 	"time"
 
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/value"
 )
 
 // direction says which way a duration or a time of day is counted from now.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/state"
 )
 

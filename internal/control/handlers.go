@@ -13,9 +13,9 @@ import (
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/notify"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 )
 
 func (o *Owner) routes() *http.ServeMux {
@@ -187,7 +187,7 @@ func (o *Owner) abortOrphan(run history.Run, req AbortRequest, emit func(Report)
 		// The caller is waiting: a server that cannot be reached is reported, not waited for.
 		stopping := run
 		stopping.Ended = time.Time{}
-		run, err = o.Dispatcher.AbortOrphan(mssql.TryOnce(), job, run, req.KeepPaused, func(left []mssql.Lingering) {
+		run, err = o.Dispatcher.AbortOrphan(sqlserver.TryOnce(), job, run, req.KeepPaused, func(left []sqlserver.Lingering) {
 			_ = emit(Report{Update: &dispatcher.Update{Progress: dispatcher.Progress{Run: stopping, Stopping: true, Lingering: left}}})
 		})
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/state/history"
 )
 
 // KnownQueues adds to the broker's queues the idle ones of every server in history.

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
-	"github.com/maintd/maintd/tasks/backup/chain"
 	"github.com/maintd/maintd/tasks/checkdb"
 )
 
@@ -177,7 +177,7 @@ func (p past) dutiesOf(job config.Job, instance string, recorded map[string]back
 		return duties
 	}
 	for _, age := range recorded {
-		server, db := mssql.Server{Name: instance}, tasks.Database{Name: age.Database, Replicated: age.Group != "", Group: age.Group}
+		server, db := sqlserver.Server{Name: instance}, tasks.Database{Name: age.Database, Replicated: age.Group != "", Group: age.Group}
 		if job.Databases.Includes(server, db) && job.TaskFor(server, db) != nil {
 			duties[db.Name] = duty{history.Covered{Met: p.succeeded[keyOf(job)], NeedsLog: age.NeedsLog}, limit}
 		}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/state/history"
 )
 
 // finish notes the end of a run. Once every part of its job has ended on that

@@ -15,8 +15,8 @@ import (
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/control"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -157,7 +157,7 @@ func (d *Daemon) sweep(ctx context.Context, runs *dispatcher.Dispatcher, run his
 	job, err := d.jobOf(run)
 	if err == nil {
 		told := false
-		err = runs.Sweep(ctx, job, run, func(left []mssql.Lingering) {
+		err = runs.Sweep(ctx, job, run, func(left []sqlserver.Lingering) {
 			if len(left) > 0 && !told {
 				told = true
 				log.Warn().Int("sessions", len(left)).Msg("ending the sessions that the run left")

@@ -20,12 +20,12 @@ import (
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/control"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/notify"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/notify"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 )
 
 // site is a whole daemon with its simulated server, on a fake clock that begins at midnight UTC.

@@ -3,12 +3,12 @@ package daemon
 import (
 	"time"
 
+	"github.com/maintd/maintd/calendar"
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/calendar"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 // placeKind is the kind of fact that holds a place.

@@ -8,15 +8,15 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/identity"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/dispatcher/identity"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
 )
 
 // RenewEvidence asks the secondaries whose last news of their group's backups
 // is about to be too old, so that no alarm is raised while those go on.
-func RenewEvidence(ctx context.Context, record Record, jobs []config.Job, dialer mssql.Dialer) error {
+func RenewEvidence(ctx context.Context, record Record, jobs []config.Job, dialer sqlserver.Dialer) error {
 	ages, err := Ages(record, jobs, time.Now().Add(2*choreInterval))
 	due := map[string][]string{}
 	for _, age := range ages {
@@ -35,7 +35,7 @@ func RenewEvidence(ctx context.Context, record Record, jobs []config.Job, dialer
 	return err
 }
 
-func renewOn(ctx context.Context, memory tasks.Memory, server config.Server, databases []string, dialer mssql.Dialer) error {
+func renewOn(ctx context.Context, memory tasks.Memory, server config.Server, databases []string, dialer sqlserver.Dialer) error {
 	directory, err := identity.Load(memory)
 	if err != nil {
 		return err

@@ -8,8 +8,8 @@ import (
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/control"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/notify"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/notify"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/notify"
+	"github.com/maintd/maintd/value"
 )
 
 // miss is a start that did not take place.

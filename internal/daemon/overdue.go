@@ -9,7 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/notify"
 	"github.com/maintd/maintd/tasks"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 // longestSleep bounds how long a step of the clock goes unnoticed: timers do not follow it.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/state/history"
 )
 
 const (

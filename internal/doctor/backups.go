@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 // stillRunning is how recent another tool's log backup must be to count as going on.
@@ -29,7 +29,7 @@ func (e *exam) checkBackups(ctx context.Context) {
 			return e.checkOtherTools(ctx, places, foreign)
 		})
 	}
-	if e.facts.Edition == mssql.AzureInstance {
+	if e.facts.Edition == sqlserver.AzureInstance {
 		e.check("tde", "no backup job covers a database under service-managed TDE", func() error { return e.checkTDE(ctx) })
 	}
 	e.check("coverage", "no database lacks a backup or check job", func() error {
@@ -43,7 +43,7 @@ func (e *exam) checkTDE(ctx context.Context) error {
 	var leftOut []string
 	for _, db := range e.databases {
 		if jobs, _ := e.backupsOf(db); len(jobs) > 0 && slices.Contains(ids, db.ID) {
-			leftOut = append(leftOut, mssql.Name(db.Name))
+			leftOut = append(leftOut, sqlserver.Name(db.Name))
 		}
 	}
 	e.addList(Warning, "backup jobs leave these out, as a Managed Instance allows no backup under service-managed TDE",
@@ -110,11 +110,11 @@ func (e *exam) checkOtherTools(ctx context.Context, places map[*backup.Task][]ba
 				return err
 			}
 			if kind != "" {
-				unlisted = append(unlisted, fmt.Sprintf("%s: its last %s backup", mssql.Name(db.Name), kind))
+				unlisted = append(unlisted, fmt.Sprintf("%s: its last %s backup", sqlserver.Name(db.Name), kind))
 			}
 		}
 		for _, f := range foreign[db.Name] {
-			line := fmt.Sprintf("%s: %s, last at %s to %s", mssql.Name(db.Name), terminal.Count(f.Count, string(f.Type)+" backup"), terminal.Time(f.Last), f.Device)
+			line := fmt.Sprintf("%s: %s, last at %s to %s", sqlserver.Name(db.Name), terminal.Count(f.Count, string(f.Type)+" backup"), terminal.Time(f.Last), f.Device)
 			switch {
 			case !f.InChain || !chained:
 			case f.Type == chain.Log && time.Since(f.Last) < stillRunning && e.protects(db, tasks.LogBackup) && !e.shipped(ctx, db):
@@ -174,7 +174,7 @@ func (e *exam) checkCoverage(foreign map[string][]backup.Foreign) {
 			if c.off || db.State != "online" || db.Snapshot || db.Standby || !all.Includes(e.facts, db) || !c.applies(db) || e.protects(db, c.protection) {
 				continue
 			}
-			line := mssql.Name(db.Name)
+			line := sqlserver.Name(db.Name)
 			if slices.ContainsFunc(foreign[db.Name], func(f backup.Foreign) bool { return f.Type == c.theirs }) {
 				line += ", though another tool has taken one in the last 8 days"
 			}

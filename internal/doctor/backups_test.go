@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator/estate"
 )
 
 func TestBackupsThatMsdbDoesNotShow(t *testing.T) {

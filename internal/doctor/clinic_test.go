@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
@@ -72,15 +72,15 @@ func (c *clinic) edit(old, replacement string) {
 	c.config = strings.Replace(c.config, old, replacement, 1)
 }
 
-func (c *clinic) pool() *mssql.Pool {
-	dsn, err := mssql.ParseDSN(c.server.DSN())
+func (c *clinic) pool() *sqlserver.Pool {
+	dsn, err := sqlserver.ParseDSN(c.server.DSN())
 	c.must(err)
-	pool := mssql.NewPool(dsn, c.server)
+	pool := sqlserver.NewPool(dsn, c.server)
 	c.Cleanup(pool.Close)
 	return pool
 }
 
-func (c *clinic) session(pool *mssql.Pool, database string) *mssql.Session {
+func (c *clinic) session(pool *sqlserver.Pool, database string) *sqlserver.Session {
 	s, err := pool.Get(c.Context(), database)
 	c.must(err)
 	c.Cleanup(s.Release)
@@ -109,7 +109,7 @@ func (c *clinic) options() Options {
 		return o
 	}
 	o.Servers = o.Config.Servers
-	o.JobsOn = func(_ context.Context, server config.Server, _ *mssql.Pool) ([]config.Job, error) {
+	o.JobsOn = func(_ context.Context, server config.Server, _ *sqlserver.Pool) ([]config.Job, error) {
 		return o.Config.Select(nil, server.Name)
 	}
 	return o

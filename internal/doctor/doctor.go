@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // Severity says how bad a finding is.
@@ -49,11 +49,11 @@ type Options struct {
 	StateDir string
 	Servers  []config.Server
 	// JobsOn returns the jobs to check a server for, once it has answered.
-	JobsOn func(context.Context, config.Server, *mssql.Pool) ([]config.Job, error)
+	JobsOn func(context.Context, config.Server, *sqlserver.Pool) ([]config.Job, error)
 	// Notify sends a test message to each of the config's receivers.
 	Notify bool
 	// Dialer is nil for the network.
-	Dialer mssql.Dialer
+	Dialer sqlserver.Dialer
 }
 
 // Examine returns all findings: this machine's, then each server's. It also

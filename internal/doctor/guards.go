@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/maintd/maintd/dispatcher/guards"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/dispatcher/monitor/guards"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -19,7 +19,7 @@ const stateReader = "##MS_ServerStateReader##"
 // guardQuery is what a guard asks the server.
 type guardQuery struct {
 	guard string
-	ask   func(context.Context, *mssql.Session) error
+	ask   func(context.Context, *sqlserver.Session) error
 }
 
 // guardTrial collects the databases in which the guards' queries fail, by guard and error.
@@ -32,14 +32,14 @@ type guardTrial struct {
 func (e *exam) checkGuards(ctx context.Context) error {
 	trial := guardTrial{denied: map[string][]string{}, broken: map[string][]string{}}
 	for _, db := range e.databases {
-		if err := e.tryGuards(ctx, db, &trial); err != nil && !shutOut(err) && !mssql.OutOfReach(err) {
+		if err := e.tryGuards(ctx, db, &trial); err != nil && !shutOut(err) && !sqlserver.OutOfReach(err) {
 			return err
 		}
 	}
 	if len(trial.denied) > 0 {
 		f := e.add(Warning, "the login may not read what these guards need, so they protect nothing",
 			"have an administrator run this; elastic pools and the tiers up to S1 accept no other grant", byDatabases(trial.denied)...)
-		f.SQL = []string{e.enter("master"), grant(tasks.Permission{Name: stateReader, Role: true}, mssql.Name(trial.login))}
+		f.SQL = []string{e.enter("master"), grant(tasks.Permission{Name: stateReader, Role: true}, sqlserver.Name(trial.login))}
 	}
 	e.addList(Warning, "the server refuses the queries of these guards, so they protect nothing",
 		"remove the cause that the error names, or turn the guard off", byDatabases(trial.broken))
@@ -59,17 +59,17 @@ func (e *exam) tryGuards(ctx context.Context, db tasks.Database, trial *guardTri
 	for _, q := range queries {
 		switch err := q.ask(ctx, s); {
 		case err == nil:
-		case len(mssql.Numbers(err)) == 0:
+		case len(sqlserver.Numbers(err)) == 0:
 			return err
-		case mssql.Denied(err) && e.facts.Edition == mssql.AzureDatabase:
+		case sqlserver.Denied(err) && e.facts.Edition == sqlserver.AzureDatabase:
 			guard := fmt.Sprintf("the %s guard", q.guard)
-			trial.denied[guard] = appendNew(trial.denied[guard], mssql.Name(db.Name))
+			trial.denied[guard] = appendNew(trial.denied[guard], sqlserver.Name(db.Name))
 			if err := s.Row(ctx, "SELECT SUSER_SNAME()", &trial.login); err != nil {
 				return err
 			}
 		default:
 			guard := fmt.Sprintf("the %s guard (%s)", q.guard, terminal.OneLine(err.Error()))
-			trial.broken[guard] = appendNew(trial.broken[guard], mssql.Name(db.Name))
+			trial.broken[guard] = appendNew(trial.broken[guard], sqlserver.Name(db.Name))
 		}
 	}
 	return nil
@@ -87,24 +87,24 @@ func (e *exam) guardQueries(db tasks.Database) (queries []guardQuery) {
 		replicas = replicas || writes && db.Replicated && d.guards.SendQueueMB+d.guards.RedoQueueMB > 0
 		geo = geo || writes && e.facts.Azure() && d.guards.SendQueueMB > 0
 	}
-	add := func(wanted bool, guard string, ask func(context.Context, *mssql.Session) error) {
+	add := func(wanted bool, guard string, ask func(context.Context, *sqlserver.Session) error) {
 		if wanted && db.Closed() == "" {
 			queries = append(queries, guardQuery{guard, ask})
 		}
 	}
-	add(blocking && e.facts.SeesSessions, "blocking", func(ctx context.Context, s *mssql.Session) error {
+	add(blocking && e.facts.SeesSessions, "blocking", func(ctx context.Context, s *sqlserver.Session) error {
 		_, err := guards.Look(ctx, s)
 		return err
 	})
-	add(log, "log", func(ctx context.Context, s *mssql.Session) error {
+	add(log, "log", func(ctx context.Context, s *sqlserver.Session) error {
 		_, err := guards.Log(ctx, s, e.facts, 100)
 		return err
 	})
-	add(replicas && e.facts.SeesSessions, "replica", func(ctx context.Context, s *mssql.Session) error {
+	add(replicas && e.facts.SeesSessions, "replica", func(ctx context.Context, s *sqlserver.Session) error {
 		_, err := guards.Replicas(ctx, s, 0, 0)
 		return err
 	})
-	add(geo && e.facts.SeesSessions, "replica", func(ctx context.Context, s *mssql.Session) error {
+	add(geo && e.facts.SeesSessions, "replica", func(ctx context.Context, s *sqlserver.Session) error {
 		_, err := guards.GeoReplicas(ctx, s)
 		return err
 	})

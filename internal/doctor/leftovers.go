@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/reindex"
 )
@@ -18,7 +18,7 @@ func (e *exam) checkSessions(ctx context.Context) error {
 		left, err := e.pool.Leftovers(ctx, run.Token)
 		what, fix := fmt.Sprintf("run %d of job %s was cut off", run.ID, run.Job), "`maintd run --abort "+run.Job+"` ends them, and so does the next run"
 		// Azure SQL Database shows the sessions of one database only.
-		if errors.Is(err, mssql.ErrBlind) || e.facts.Edition == mssql.AzureDatabase {
+		if errors.Is(err, sqlserver.ErrBlind) || e.facts.Edition == sqlserver.AzureDatabase {
 			e.add(Warning, what+", and may have left sessions", fix)
 			continue
 		} else if err != nil {
@@ -40,7 +40,7 @@ func (e *exam) checkRebuilds(ctx context.Context) error {
 			continue
 		}
 		paused, err := reindex.ListPaused(ctx, tasks.Input{Server: e.facts, Instance: e.instance, Database: db, Pool: e.pool, Memory: e.past})
-		if err != nil && !shutOut(err) && !mssql.OutOfReach(err) && !mssql.Denied(err) {
+		if err != nil && !shutOut(err) && !sqlserver.OutOfReach(err) && !sqlserver.Denied(err) {
 			return err
 		}
 		for _, p := range paused {
@@ -65,7 +65,7 @@ func (e *exam) checkCorruption(context.Context) error {
 	for _, db := range e.databases {
 		for _, fact := range facts {
 			if fact.Database == db.Name {
-				damaged = appendNew(damaged, mssql.Name(db.Name))
+				damaged = appendNew(damaged, sqlserver.Name(db.Name))
 			}
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 // need is a permission, and the jobs that have that use for it.
@@ -32,7 +32,7 @@ func (e *exam) checkPermissions(ctx context.Context) error {
 		p, lacks, err := e.lacks(ctx, database, needs[database])
 		if shutOut(err) {
 			p, lacks = principal{missing: true}, needs[database]
-		} else if err != nil && !mssql.OutOfReach(err) {
+		} else if err != nil && !sqlserver.OutOfReach(err) {
 			return err
 		}
 		if p.missing {
@@ -48,7 +48,7 @@ func (e *exam) checkPermissions(ctx context.Context) error {
 	report := func(severity Severity, text, fix string, belongs func(need) bool) {
 		group := slices.DeleteFunc(slices.Clone(lacking), func(n need) bool { return !belongs(n) })
 		if lacking = slices.DeleteFunc(lacking, belongs); len(group) > 0 {
-			e.add(severity, fmt.Sprintf(text, mssql.Name(who[""].name)), fix, explain(group)...).SQL = e.grants(group, who)
+			e.add(severity, fmt.Sprintf(text, sqlserver.Name(who[""].name)), fix, explain(group)...).SQL = e.grants(group, who)
 		}
 	}
 	report(Problem, "%s lacks permissions, so jobs would fail", fix, func(n need) bool { return !n.Optional && n.Name != "sysadmin" })
@@ -101,7 +101,7 @@ func (e *exam) dispatcherNeeds(task tasks.Task, db tasks.Database) (needed []tas
 		see.Why = "to run the guards, count the cores and see that a lost session has ended"
 	}
 	kill := tasks.Permission{Name: "ALTER ANY CONNECTION", Why: "to kill a statement that ignores a cancel", Optional: true}
-	if e.facts.Edition == mssql.AzureDatabase {
+	if e.facts.Edition == sqlserver.AzureDatabase {
 		see.Name, kill.Name, see.Database, kill.Database = "VIEW DATABASE STATE", "KILL DATABASE CONNECTION", db.Name, db.Name
 	}
 	if !e.facts.SeesSessions || see.Database != "" { // from 2022 a lesser permission does too
@@ -141,9 +141,9 @@ func (e *exam) lacks(ctx context.Context, database string, needs []need) (p prin
 
 // condition is true, in the permission's database, if the login holds it.
 func condition(p tasks.Permission) string {
-	name := mssql.Literal(p.Name)
+	name := sqlserver.Literal(p.Name)
 	onDatabase := func(permission string) string {
-		return "HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), N'DATABASE', " + mssql.Literal(permission) + ") = 1"
+		return "HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), N'DATABASE', " + sqlserver.Literal(permission) + ") = 1"
 	}
 	switch {
 	case p.Database == "" && p.Role:
@@ -151,7 +151,7 @@ func condition(p tasks.Permission) string {
 	case p.Database == "":
 		return "HAS_PERMS_BY_NAME(NULL, NULL, " + name + ") = 1"
 	case p.Table != "":
-		return "HAS_PERMS_BY_NAME(" + mssql.Literal(p.Table) + ", N'OBJECT', " + name + ") = 1"
+		return "HAS_PERMS_BY_NAME(" + sqlserver.Literal(p.Table) + ", N'OBJECT', " + name + ") = 1"
 	case !p.Role:
 		return onDatabase(p.Name)
 	}
@@ -183,7 +183,7 @@ func explain(needs []need) (details []string) {
 			jobs[u] = appendNew(jobs[u], job)
 		}
 		if n.Database != "" {
-			databases[u] = append(databases[u], mssql.Name(n.Database))
+			databases[u] = append(databases[u], sqlserver.Name(n.Database))
 		}
 	}
 	for _, u := range uses {
@@ -210,10 +210,10 @@ func (e *exam) grants(needs []need, who map[string]*principal) (script []string)
 			script, here = append(script, here...), []string{e.enter(n.Database)}
 		}
 		if p.missing {
-			here, p.missing = append(here, fmt.Sprintf("CREATE USER %s FOR LOGIN %[1]s;", mssql.Name(p.name))), false
+			here, p.missing = append(here, fmt.Sprintf("CREATE USER %s FOR LOGIN %[1]s;", sqlserver.Name(p.name))), false
 		}
 		if n.Name == owner || !owned[n.Database] {
-			here = appendNew(here, grant(n.Permission, mssql.Name(p.name)))
+			here = appendNew(here, grant(n.Permission, sqlserver.Name(p.name)))
 		}
 	}
 	return append(script, here...)
@@ -223,18 +223,18 @@ func (e *exam) enter(database string) string {
 	switch {
 	case database == "":
 		return "USE [master];"
-	case e.facts.Edition == mssql.AzureDatabase:
-		return "-- connected to " + value.Plain(mssql.Name(database)) + ":"
+	case e.facts.Edition == sqlserver.AzureDatabase:
+		return "-- connected to " + value.Plain(sqlserver.Name(database)) + ":"
 	}
-	return "USE " + mssql.Name(database) + ";"
+	return "USE " + sqlserver.Name(database) + ";"
 }
 
 func grant(p tasks.Permission, to string) string {
 	switch {
 	case p.Role && p.Database == "":
-		return fmt.Sprintf("ALTER SERVER ROLE %s ADD MEMBER %s;", mssql.Name(p.Name), to)
+		return fmt.Sprintf("ALTER SERVER ROLE %s ADD MEMBER %s;", sqlserver.Name(p.Name), to)
 	case p.Role:
-		return fmt.Sprintf("ALTER ROLE %s ADD MEMBER %s;", mssql.Name(p.Name), to)
+		return fmt.Sprintf("ALTER ROLE %s ADD MEMBER %s;", sqlserver.Name(p.Name), to)
 	case p.Table != "":
 		return fmt.Sprintf("GRANT %s ON %s TO %s;", p.Name, p.Table, to)
 	}

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator/estate"
 )
 
 func (c *clinic) dropBackupJobs() { c.config, _, _ = strings.Cut(c.config, "  full:") }

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/notify"
 )
 
 // tryReceivers sends a test message to each receiver of a config, which may be nil.

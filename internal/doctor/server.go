@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/identity"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/dispatcher/identity"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -18,8 +18,8 @@ type exam struct {
 	target config.Server
 	past   past
 
-	pool      *mssql.Pool
-	facts     mssql.Server
+	pool      *sqlserver.Pool
+	facts     sqlserver.Server
 	instance  string
 	sysadmin  bool
 	databases []tasks.Database
@@ -42,7 +42,7 @@ func (e *exam) run(ctx context.Context) {
 		e.add(Problem, "the password cannot be read", "set the variable or write the file, both here and for the daemon", lines(err)...)
 		return
 	}
-	e.pool = mssql.NewPool(dsn, e.Dialer)
+	e.pool = sqlserver.NewPool(dsn, e.Dialer)
 	defer e.pool.Close()
 	if err := e.connect(ctx); err != nil {
 		e.add(Problem, "cannot work with "+dsn.Address(), connectionFix(err), lines(err)...)
@@ -97,15 +97,15 @@ func (e *exam) connect(ctx context.Context) (err error) {
 
 func connectionFix(err error) string {
 	switch {
-	case mssql.LoginRefused(err):
+	case sqlserver.LoginRefused(err):
 		return "correct the user or the password; the server's error log says why it refused them"
-	case mssql.Classify(err) == mssql.Away:
+	case sqlserver.Classify(err) == sqlserver.Away:
 		return "check the host and port, that the server is up with TCP/IP enabled, and the firewalls between"
 	}
 	return "do as the error says; docs/connections.md explains DSNs, encryption and logins"
 }
 
-func (e *exam) checkEncryption(dsn mssql.DSN) {
+func (e *exam) checkEncryption(dsn sqlserver.DSN) {
 	e.current = "tls"
 	switch {
 	case !dsn.Encrypted():
@@ -137,4 +137,4 @@ func (e *exam) checkVersion() {
 const errNoUser = 916
 
 // shutOut reports whether an error says that the login has no user in a database.
-func shutOut(err error) bool { return mssql.Has(err, errNoUser, mssql.CannotOpenDatabase) }
+func shutOut(err error) bool { return sqlserver.Has(err, errNoUser, sqlserver.CannotOpenDatabase) }

@@ -10,9 +10,9 @@ import (
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/control"
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/terminal"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/broker"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/overview"
+	"github.com/maintd/maintd/state/history"
 )
 
 // jobLabel is not "job", which Prometheus keeps for its own scrape jobs.

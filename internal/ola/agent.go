@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // agentJob is a job of SQL Server Agent, with the columns of msdb's tables.
@@ -193,7 +193,7 @@ func (c *chain) finish() {
 	case printable(a.name) != a.name:
 		a.lose("its name cannot be printed; disable it yourself")
 	default:
-		c.disable = append(c.disable, fmt.Sprintf("EXECUTE msdb.dbo.sp_update_job @job_name = %s, @enabled = 0;", mssql.Literal(a.name)))
+		c.disable = append(c.disable, fmt.Sprintf("EXECUTE msdb.dbo.sp_update_job @job_name = %s, @enabled = 0;", sqlserver.Literal(a.name)))
 	}
 	if len(c.schedule) == 0 && !a.blocked {
 		a.note("it has no schedule in force. Whatever starts it must now call `maintd run`")

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/value"
 )
 
 // The following carry a parameter over to an option that means the same.

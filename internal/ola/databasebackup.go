@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/value"
 )
 
 var databaseBackup = procedure{

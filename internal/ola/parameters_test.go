@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -138,9 +138,9 @@ func TestDifferingCleanupTimesAreNoted(t *testing.T) {
 func TestADatabasesNameSelectsThatDatabaseAlone(t *testing.T) {
 	names := []string{"user", "All", "ag:x", "-a", " a", "a", "a,b", "b", "a.b", "a]b", "[a]", "a_b", "it's", "no", "#1: {x}", "数据"}
 	for _, name := range names {
-		im := importText(t, "EXEC DatabaseIntegrityCheck @StringDelimiter = '|', @Databases = "+mssql.Literal(mssql.Name(name))).clean()
+		im := importText(t, "EXEC DatabaseIntegrityCheck @StringDelimiter = '|', @Databases = "+sqlserver.Literal(sqlserver.Name(name))).clean()
 		for _, other := range names {
-			if got := im.loaded.Jobs[0].Databases.Includes(mssql.Server{}, tasks.Database{Name: other, ID: 5}); got != (other == name) {
+			if got := im.loaded.Jobs[0].Databases.Includes(sqlserver.Server{}, tasks.Database{Name: other, ID: 5}); got != (other == name) {
 				t.Errorf("%q selects %q: %t\n%s", name, other, got, im.Config)
 			}
 		}
@@ -149,7 +149,7 @@ func TestADatabasesNameSelectsThatDatabaseAlone(t *testing.T) {
 
 func connected(t *testing.T, server Server) Options {
 	options := offline
-	dsn, err := mssql.ParseDSN("sqlserver://dba:hunter2@db1.example.com")
+	dsn, err := sqlserver.ParseDSN("sqlserver://dba:hunter2@db1.example.com")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // selection reads a list of entries to include and, after a minus, to exclude.
@@ -101,7 +101,7 @@ func pattern(name string) string {
 	pieces := strings.Split(name, "%")
 	for i, piece := range pieces {
 		if misread.MatchString(piece) {
-			pieces[i] = mssql.Name(piece)
+			pieces[i] = sqlserver.Name(piece)
 		}
 	}
 	return strings.Join(pieces, "%")

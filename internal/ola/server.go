@@ -8,13 +8,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // Server holds the facts that Ola's scripts and the Agent take from a server.
 type Server struct {
 	Name       string
-	DSN        mssql.DSN
+	DSN        sqlserver.DSN
 	Replicated bool
 	// Checksums and Compresses are its defaults for backups.
 	Checksums, Compresses bool
@@ -24,7 +24,7 @@ type Server struct {
 }
 
 // ReadServer asks a server for its facts.
-func ReadServer(ctx context.Context, pool *mssql.Pool, dsn mssql.DSN) (*Server, error) {
+func ReadServer(ctx context.Context, pool *sqlserver.Pool, dsn sqlserver.DSN) (*Server, error) {
 	facts, err := pool.Server(ctx)
 	if err != nil {
 		return nil, err
@@ -35,9 +35,9 @@ func ReadServer(ctx context.Context, pool *mssql.Pool, dsn mssql.DSN) (*Server, 
 	}
 	defer s.Release()
 	var on []string
-	if facts.Edition != mssql.AzureDatabase { // which has no such settings
+	if facts.Edition != sqlserver.AzureDatabase { // which has no such settings
 		const query = "SELECT name FROM sys.configurations WHERE CAST(value_in_use AS int) = 1"
-		on, err = mssql.Query(ctx, s, query, func(name *string) []any { return []any{name} })
+		on, err = sqlserver.Query(ctx, s, query, func(name *string) []any { return []any{name} })
 		if err != nil {
 			return nil, err
 		}

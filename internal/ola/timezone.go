@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // readZone returns "" if the server does not tell: before 2022 only Windows' registry does, to some logins.
-func readZone(ctx context.Context, s *mssql.Session, server mssql.Server) (zone string) {
+func readZone(ctx context.Context, s *sqlserver.Session, server sqlserver.Server) (zone string) {
 	var err error
 	if server.Since(2022) {
 		err = s.Row(ctx, "SELECT CURRENT_TIMEZONE_ID()", &zone)

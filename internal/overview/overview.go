@@ -12,7 +12,7 @@ import (
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/daemon"
-	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/state/history"
 )
 
 // Overview is the fleet at one moment. Its slices are shared: do not change them.

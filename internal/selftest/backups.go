@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/identity"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/dispatcher/identity"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks/backup"
 )
 
@@ -68,9 +68,9 @@ func (c *check) canWriteBackups() bool {
 	if c.writable == nil {
 		s := c.session(master)
 		// On Linux this may fail, and BACKUP then makes the directory.
-		_, _ = s.Script(c.ctx, "EXEC master.dbo.xp_create_subdir "+mssql.Literal(c.server.directoryOf(c.id)))
+		_, _ = s.Script(c.ctx, "EXEC master.dbo.xp_create_subdir "+sqlserver.Literal(c.server.directoryOf(c.id)))
 		_, err := s.Script(c.ctx, copySQL(c.work, c.pathOf("trial.bak")))
-		c.writable = new(!mssql.Has(err, errCannotOpen))
+		c.writable = new(!sqlserver.Has(err, errCannotOpen))
 	}
 	return *c.writable
 }
@@ -80,7 +80,7 @@ func (c *check) pathOf(file string) string { return backup.Join(c.server.directo
 
 // copySQL backs a database up beside its chain.
 func copySQL(database, path string) string {
-	return "BACKUP DATABASE " + mssql.Name(database) + " TO DISK = " + mssql.Literal(path) + " WITH COPY_ONLY"
+	return "BACKUP DATABASE " + sqlserver.Name(database) + " TO DISK = " + sqlserver.Literal(path) + " WITH COPY_ONLY"
 }
 
 // takeCopy writes a backup that maintd has no record of, and returns its path.

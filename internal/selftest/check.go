@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 const interruptedReason = "the self-test was interrupted"
@@ -21,7 +21,7 @@ type check struct {
 	ctx    context.Context
 	result Result
 	// sessions holds one for each database that it has sent something to.
-	sessions map[string]*mssql.Session
+	sessions map[string]*sqlserver.Session
 	deferred []func()
 }
 
@@ -29,7 +29,7 @@ type check struct {
 func (t *test) try(kind Kind, e entry, limit time.Duration) Result {
 	ctx, cancel := context.WithTimeoutCause(t.interrupted, limit, fmt.Errorf("it took more than %s", limit))
 	defer cancel()
-	c := &check{test: t, ctx: ctx, result: Result{Kind: kind, Name: e.name, Outcome: Held}, sessions: map[string]*mssql.Session{}}
+	c := &check{test: t, ctx: ctx, result: Result{Kind: kind, Name: e.name, Outcome: Held}, sessions: map[string]*sqlserver.Session{}}
 	began, ended := time.Now(), make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -87,7 +87,7 @@ func (c *check) must(err error) {
 }
 
 func (c *check) mustNotBeDenied(err error) {
-	c.needs(!mssql.Denied(err) || c.server.sysadmin, "the login lacks a permission: %v", err)
+	c.needs(!sqlserver.Denied(err) || c.server.sysadmin, "the login lacks a permission: %v", err)
 }
 
 const (
@@ -112,12 +112,12 @@ func (c *check) needsOnlineRebuilds() {
 }
 
 func (c *check) needsAzureDatabase() {
-	c.needs(c.server.Edition == mssql.AzureDatabase, "it is about Azure SQL Database")
+	c.needs(c.server.Edition == sqlserver.AzureDatabase, "it is about Azure SQL Database")
 }
 
 // needsSessions is for a check that looks at other sessions than its own.
 func (c *check) needsSessions() {
-	if c.server.Edition == mssql.AzureDatabase {
+	if c.server.Edition == sqlserver.AzureDatabase {
 		c.needs(c.mayInDatabase("VIEW DATABASE STATE"), "the login lacks VIEW DATABASE STATE")
 	}
 	c.needs(c.server.SeesSessions, "the login lacks VIEW SERVER STATE")

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // belongings are what one run has on the server.
@@ -57,7 +57,7 @@ func removeLeftovers(c *check) {
 	for run := range found {
 		lock := c.server.lockOf(run)
 		err := lock.Hold(c.ctx)
-		if errors.Is(err, mssql.ErrLocked) {
+		if errors.Is(err, sqlserver.ErrLocked) {
 			continue
 		}
 		if err == nil {
@@ -69,7 +69,7 @@ func removeLeftovers(c *check) {
 		lock.Release()
 		failures = errors.Join(failures, err)
 	}
-	c.needs(c.server.sysadmin || !mssql.Has(failures, errMayNotDrop), "the login may not drop what an earlier self-test left")
+	c.needs(c.server.sysadmin || !sqlserver.Has(failures, errMayNotDrop), "the login may not drop what an earlier self-test left")
 	c.must(failures)
 	c.saw("it cleaned up after %d earlier self-tests", removed)
 }
@@ -130,7 +130,7 @@ func (t *test) remove(ctx context.Context, run id) (directoryStays bool, err err
 func (s *server) endSessions(ctx context.Context, run id, databases []string) {
 	pool := s.poolOf(run)
 	defer pool.Close()
-	if s.Edition != mssql.AzureDatabase {
+	if s.Edition != sqlserver.AzureDatabase {
 		databases = []string{master} // which shows every session
 	}
 	for _, database := range databases {
@@ -139,8 +139,8 @@ func (s *server) endSessions(ctx context.Context, run id, databases []string) {
 	}
 }
 
-func endingWithin(limit time.Duration) mssql.Ending {
-	return mssql.Ending{Report: func([]mssql.Lingering) {}, Until: time.Now().Add(limit)}
+func endingWithin(limit time.Duration) sqlserver.Ending {
+	return sqlserver.Ending{Report: func([]sqlserver.Lingering) {}, Until: time.Now().Add(limit)}
 }
 
 // findDirectory asks msdb, since an earlier run may have been given another directory. It is empty if the run can have none.
@@ -181,7 +181,7 @@ func (s *server) removeBackups(ctx context.Context, run id, directory string, da
 				return directoryStays, err
 			}
 		}
-		if err := s.exec(ctx, "EXEC msdb.dbo.sp_delete_database_backuphistory @database_name = "+mssql.Literal(database)); err != nil {
+		if err := s.exec(ctx, "EXEC msdb.dbo.sp_delete_database_backuphistory @database_name = "+sqlserver.Literal(database)); err != nil {
 			return directoryStays, err
 		}
 	}
@@ -196,10 +196,10 @@ func (s *server) removeDirectory(ctx context.Context, directory string) (stays b
 	}
 	for _, extension := range []string{"bak", "trn"} {
 		_ = s.exec(ctx, fmt.Sprintf("EXEC master.dbo.xp_delete_file 0, %s, %s, N'2999-01-01T00:00:00'",
-			mssql.Literal(directory), mssql.Literal(extension)))
+			sqlserver.Literal(directory), sqlserver.Literal(extension)))
 	}
 	if s.Since(2019) {
-		_ = s.exec(ctx, "EXEC master.sys.xp_delete_files "+mssql.Literal(directory))
+		_ = s.exec(ctx, "EXEC master.sys.xp_delete_files "+sqlserver.Literal(directory))
 	}
 	return s.exists(ctx, directory)
 }

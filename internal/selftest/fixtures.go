@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // seedRows is how many rows dbo.Seed has. An insert takes its rows from its product with itself.
@@ -16,7 +16,9 @@ func (c *check) createDatabase(role string) string {
 	database := c.id.name(role)
 	c.must(c.server.create(c.ctx, database))
 	// On Azure it may take no login for a while yet.
-	notYet := func(err error) bool { return mssql.Passing(err) || mssql.Has(err, mssql.CannotOpenDatabase) }
+	notYet := func(err error) bool {
+		return sqlserver.Passing(err) || sqlserver.Has(err, sqlserver.CannotOpenDatabase)
+	}
 	c.must(retry(c.ctx, checkLimit, notYet, func() error {
 		s, err := c.pool.Get(c.ctx, database)
 		if err == nil {
@@ -31,9 +33,9 @@ func (c *check) createDatabase(role string) string {
 	}
 	for _, setting := range settings {
 		// A Managed Instance may refuse it while it takes the new database's first backup.
-		mayPass := func(err error) bool { return err != nil && c.server.Edition == mssql.AzureInstance }
+		mayPass := func(err error) bool { return err != nil && c.server.Edition == sqlserver.AzureInstance }
 		c.must(retry(c.ctx, checkLimit, mayPass, func() error {
-			_, err := c.session(database).Script(c.ctx, "ALTER DATABASE "+mssql.Name(database)+" SET "+setting)
+			_, err := c.session(database).Script(c.ctx, "ALTER DATABASE "+sqlserver.Name(database)+" SET "+setting)
 			return err
 		}))
 	}
@@ -73,7 +75,7 @@ type table struct {
 }
 
 func tableIn(database, name string) table {
-	return table{database, mssql.Name("dbo", name), mssql.Name("PK_" + name)}
+	return table{database, sqlserver.Name("dbo", name), sqlserver.Name("PK_" + name)}
 }
 
 // createTable makes an empty table with random keys.

@@ -16,10 +16,10 @@ import (
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/notify"
+	"github.com/maintd/maintd/notify"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 )
 
 // jobs is a dispatcher on a state directory that nothing else uses.
@@ -29,7 +29,7 @@ type jobs struct {
 	dispatcher *dispatcher.Dispatcher
 }
 
-func openJobs(directory string, dialer mssql.Dialer) (*jobs, error) {
+func openJobs(directory string, dialer sqlserver.Dialer) (*jobs, error) {
 	if err := os.Mkdir(directory, 0o700); err != nil { // which fails if it is someone else's
 		return nil, err
 	}
@@ -98,7 +98,7 @@ const keepPaused = true
 func (c *check) start(j job) run {
 	request := config.Request{
 		DSN:   c.server.dsnOf(c.id).Reveal(),
-		AdHoc: config.AdHoc{Task: j.task, Databases: []string{mssql.Name(j.database)}, Set: j.options},
+		AdHoc: config.AdHoc{Task: j.task, Databases: []string{sqlserver.Name(j.database)}, Set: j.options},
 	}
 	configured, err := request.Jobs(c.options.Tasks)
 	c.must(err)
@@ -158,10 +158,10 @@ var errorNumber = regexp.MustCompile(`\(error (\d+)\)`)
 
 // errorsIn gets the server's errors back from history, which has them as text.
 func errorsIn(detail string) error {
-	found := &mssql.Error{}
+	found := &sqlserver.Error{}
 	for _, match := range errorNumber.FindAllStringSubmatch(detail, -1) {
 		number, _ := strconv.ParseInt(match[1], 10, 32) // what does not fit is no denial
-		found.All = append(found.All, mssql.Message{Number: int32(number), Text: "the run was refused"})
+		found.All = append(found.All, sqlserver.Message{Number: int32(number), Text: "the run was refused"})
 	}
 	return found
 }

@@ -11,10 +11,10 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
 	"github.com/maintd/maintd/tasks/checkdb"
@@ -55,7 +55,7 @@ func (l *lab) must(err error) {
 }
 
 func (l *lab) options(only ...string) Options {
-	dsn, err := mssql.ParseDSN(l.server.DSN() + "&database=Shop")
+	dsn, err := sqlserver.ParseDSN(l.server.DSN() + "&database=Shop")
 	l.must(err)
 	return Options{DSN: dsn, Dialer: l.server, Tasks: allTasks, Only: only, Say: func(text string) { l.said = append(l.said, text) }}
 }

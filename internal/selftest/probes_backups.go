@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks/backup"
 )
 
@@ -53,13 +53,13 @@ func probeBaseTimeZone(c *check) {
 func probeFileProcedures(c *check) {
 	h := c.takenChain()
 	nested := backup.Join(c.pathOf("parent"), "child")
-	_, err := c.session(master).Script(c.ctx, "EXEC master.dbo.xp_create_subdir "+mssql.Literal(nested))
+	_, err := c.session(master).Script(c.ctx, "EXEC master.dbo.xp_create_subdir "+sqlserver.Literal(nested))
 	if onLinux := strings.HasPrefix(nested, "/"); !onLinux { // there the backup may have to make it
 		c.must(err)
 		c.require(c.exists(nested), "xp_create_subdir did not make a directory with its parent")
 	}
 	path := c.takeCopy(h.database, backup.Join(nested, "delete_file.bak"))
-	c.exec(master, "EXEC master.dbo.xp_delete_file 0, %s", mssql.Literal(path))
+	c.exec(master, "EXEC master.dbo.xp_delete_file 0, %s", sqlserver.Literal(path))
 	c.require(!c.exists(path), "xp_delete_file left the file in place")
 	c.require(c.exists(h.full.path), "xp_delete_file took another file along")
 	c.saw("a directory was made with its parent, and one file was found and deleted")
@@ -69,7 +69,7 @@ func probeDeleteFiles(c *check) {
 	c.needs(c.server.Since(2019), "xp_delete_files came with SQL Server 2019")
 	h := c.takenChain()
 	path := c.takeCopy(h.database, c.pathOf("delete_files.bak"))
-	c.exec(master, "EXEC master.sys.xp_delete_files %s", mssql.Literal(path))
+	c.exec(master, "EXEC master.sys.xp_delete_files %s", sqlserver.Literal(path))
 	c.require(!c.exists(path), "xp_delete_files left the file in place")
 	c.saw("in part: xp_delete_files deleted one whole file")
 }
@@ -78,7 +78,7 @@ func probeFileExistOutput(c *check) {
 	h := c.takenChain()
 	for path, want := range map[string]string{h.full.path: "1", h.full.path + ".none": "0"} {
 		printed := c.execOn(c.session(master), fmt.Sprintf(
-			"DECLARE @found int; EXEC master.dbo.xp_fileexist %s, @found OUTPUT; PRINT @found", mssql.Literal(path)))
+			"DECLARE @found int; EXEC master.dbo.xp_fileexist %s, @found OUTPUT; PRINT @found", sqlserver.Literal(path)))
 		c.require(slices.Equal(printed, []string{want}), "the variable should be %s, and is %q", want, strings.Join(printed, " "))
 	}
 	c.saw("it is 1 for a file, and 0 for none")
@@ -103,13 +103,13 @@ func probeBackupServerName(c *check) {
 func probeBackupLockTimeout(c *check) {
 	const errNotRecorded, errBackupBusy = 3009, 3023
 	gaveUp := func(err error) bool {
-		return mssql.Has(err, errBackupBusy, mssql.LockTimedOut) && !mssql.Has(err, errNotRecorded)
+		return sqlserver.Has(err, errBackupBusy, sqlserver.LockTimedOut) && !sqlserver.Has(err, errNotRecorded)
 	}
 	h := c.takenChain()
 	one, other := c.open(master), c.open(master)
 	for try := range 10 {
 		batch := func(name string) string {
-			return mssql.LockTimeoutSQL(0) + " " + copySQL(h.database, c.pathOf(fmt.Sprintf("%s_%d.bak", name, try)))
+			return sqlserver.LockTimeoutSQL(0) + " " + copySQL(h.database, c.pathOf(fmt.Sprintf("%s_%d.bak", name, try)))
 		}
 		batches := []string{batch("one"), batch("other")}
 		first, second := c.send(one, batches[0]), c.send(other, batches[1])
@@ -123,7 +123,7 @@ func probeBackupLockTimeout(c *check) {
 			return
 		}
 		for _, err := range []error{first.wait(), second.wait()} {
-			if !mssql.Has(err, errNotRecorded) { // msdb may be busy, and nothing waits for it
+			if !sqlserver.Has(err, errNotRecorded) { // msdb may be busy, and nothing waits for it
 				c.must(err)
 			}
 		}
@@ -140,9 +140,9 @@ func (c *check) restoreFull(h *chain) (restored string) {
 		func(f *file) []any { return []any{&f.name, &f.path} }, h.database)
 	moves := ""
 	for _, f := range files {
-		moves += fmt.Sprintf("MOVE %s TO %s, ", mssql.Literal(f.name), mssql.Literal(strings.ReplaceAll(f.path, h.database, restored)))
+		moves += fmt.Sprintf("MOVE %s TO %s, ", sqlserver.Literal(f.name), sqlserver.Literal(strings.ReplaceAll(f.path, h.database, restored)))
 	}
-	c.exec(master, "RESTORE DATABASE %s FROM DISK = %s WITH %sNORECOVERY", mssql.Name(restored), mssql.Literal(h.full.path), moves)
+	c.exec(master, "RESTORE DATABASE %s FROM DISK = %s WITH %sNORECOVERY", sqlserver.Name(restored), sqlserver.Literal(h.full.path), moves)
 	return restored
 }
 
@@ -150,7 +150,7 @@ func (c *check) restoreFull(h *chain) (restored string) {
 func (c *check) restoreLog(h *chain, restored string, log listedBackup, ending string) {
 	stop := h.stop.Add(c.offset()).Format("2006-01-02T15:04:05.000")
 	c.exec(master, "RESTORE LOG %s FROM DISK = %s WITH STOPAT = %s, %s",
-		mssql.Name(restored), mssql.Literal(log.path), mssql.Literal(stop), ending)
+		sqlserver.Name(restored), sqlserver.Literal(log.path), sqlserver.Literal(stop), ending)
 }
 
 func probeStopAtRecovery(c *check) {
@@ -173,7 +173,7 @@ func probeReplicaTimeZone(c *check) {
 	restored := c.restoreFull(h)
 	c.restoreLog(h, restored, h.earlyLog, "NORECOVERY")
 	c.restoreLog(h, restored, h.lateLog, "NORECOVERY")
-	c.exec(master, "RESTORE DATABASE %s WITH RECOVERY", mssql.Name(restored))
+	c.exec(master, "RESTORE DATABASE %s WITH RECOVERY", sqlserver.Name(restored))
 	c.requireRestored(h.table, restored, rowsAtStop)
 	c.saw("in part: msdb has this server's offset, and STOPAT goes by its clock")
 }
@@ -199,7 +199,7 @@ func probeForkMark(c *check) {
 	c.requireRestored(t, t.database, 1+2)
 	c.insert(t, 8)
 	// The task would take a full backup here, after which no script needs the old fork.
-	c.exec(master, "BACKUP LOG %s TO DISK = %s", mssql.Name(t.database), mssql.Literal(c.pathOf("fork.trn")))
+	c.exec(master, "BACKUP LOG %s TO DISK = %s", sqlserver.Name(t.database), sqlserver.Literal(c.pathOf("fork.trn")))
 
 	restored := c.nextCopy()
 	script := c.restore(backup.Restore{Database: t.database, As: restored})

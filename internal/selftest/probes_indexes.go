@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/space"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/space"
 )
 
 func probeResumableText(c *check) {
@@ -73,7 +73,7 @@ func probeLowPriorityTimeout(c *check) {
 	c.require(closesWithin(moment, r.ended), "a low-priority wait went on for %s, under a lock timeout of 0.5s", moment)
 	err := r.wait()
 	c.require(err != nil, "a rebuild ended although a user had its table locked")
-	if !mssql.Has(err, mssql.LockTimedOut) {
+	if !sqlserver.Has(err, sqlserver.LockTimedOut) {
 		c.must(err)
 	}
 	c.saw("the lock timeout ended a low-priority wait")
@@ -163,8 +163,8 @@ func probeRebuildProgress(c *check) {
 func probeObjectFilter(c *check) {
 	locked, free := c.smallTable("Altered"), c.smallTable("Beside")
 	c.execOn(c.open(c.work), "BEGIN TRANSACTION; "+locked.rebuildSQL(""))
-	_, err := c.open(c.work).Script(c.ctx, mssql.LockTimeoutSQL(0)+" "+locked.lockSQL("NOLOCK"))
-	c.require(mssql.Has(err, mssql.LockTimedOut), "a rebuild in a transaction did not keep its table locked")
+	_, err := c.open(c.work).Script(c.ctx, sqlserver.LockTimeoutSQL(0)+" "+locked.lockSQL("NOLOCK"))
+	c.require(sqlserver.Has(err, sqlserver.LockTimedOut), "a rebuild in a transaction did not keep its table locked")
 	c.do(free.job("update-stats"))
 	c.do(free.job("reindex"))
 	c.saw("two tasks read one table while another was locked")

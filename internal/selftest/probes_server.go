@@ -3,8 +3,8 @@ package selftest
 import (
 	"time"
 
-	"github.com/maintd/maintd/dispatcher/guards"
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/dispatcher/monitor/guards"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // probeTempdbStart cannot restart the server, and so asks whether tempdb dates from the last start.
@@ -19,7 +19,7 @@ func probeTempdbStart(c *check) {
 }
 
 func probeSchedulerCount(c *check) {
-	c.needs(c.server.Edition != mssql.AzureDatabase, "maintd does not count the cores of Azure SQL Database")
+	c.needs(c.server.Edition != sqlserver.AzureDatabase, "maintd does not count the cores of Azure SQL Database")
 	c.needsSessions()
 	usable := read[int](c, master, "SELECT COUNT(*) FROM sys.dm_os_schedulers WHERE status = N'VISIBLE ONLINE'")
 	c.require(c.server.Cores <= usable, "maintd counts %d cores, and the server uses %d", c.server.Cores, usable)
@@ -51,7 +51,7 @@ func probeGeoView(c *check) {
 
 // probeVolumeSpace has nothing to compare the figure with but the volume's size and a file on it.
 func probeVolumeSpace(c *check) {
-	c.needs(c.server.Edition != mssql.AzureDatabase, "maintd does not read the volumes of Azure SQL Database")
+	c.needs(c.server.Edition != sqlserver.AzureDatabase, "maintd does not read the volumes of Azure SQL Database")
 	c.needsSessions()
 	type volume struct{ total, free int64 }
 	v := readRow(c, c.work, "SELECT ISNULL(total_bytes, 0), ISNULL(available_bytes, 0) FROM sys.dm_os_volume_stats(DB_ID(), 1)",
@@ -65,7 +65,7 @@ func probePermissionFunctions(c *check) {
 	c.require(c.mayInDatabase("CREATE TABLE"), "HAS_PERMS_BY_NAME denies CREATE TABLE to a login that has created one")
 	c.require(read[bool](c, c.work, "SELECT ISNULL(IS_MEMBER(N'db_owner'), 0)"), "IS_MEMBER denies db_owner to the database's creator")
 	c.require(read[string](c, c.work, "SELECT USER_NAME()") != "guest", "USER_NAME calls the database's creator a guest")
-	if c.server.Edition != mssql.AzureDatabase {
+	if c.server.Edition != sqlserver.AzureDatabase {
 		c.require(c.server.SeesSessions || !c.mayOnServer("VIEW SERVER STATE"), "VIEW SERVER STATE is reported, and yet denied")
 	}
 	c.saw("in part: they agree with what this login may do")
@@ -82,14 +82,14 @@ func probeDBCCLocks(c *check) {
 	t := c.smallTable("Locked")
 	c.hold(t, asOnlyUser)
 	locksOut := func(patience time.Duration, command ownWords, options string) bool {
-		_, err := c.session(c.work).Script(c.ctx, mssql.LockTimeoutSQL(patience)+" DBCC "+string(command)+" WITH PHYSICAL_ONLY"+options)
-		if mssql.Has(err, errTableSkipped, mssql.LockTimedOut) {
+		_, err := c.session(c.work).Script(c.ctx, sqlserver.LockTimeoutSQL(patience)+" DBCC "+string(command)+" WITH PHYSICAL_ONLY"+options)
+		if sqlserver.Has(err, errTableSkipped, sqlserver.LockTimedOut) {
 			return true
 		}
 		c.must(err)
 		return false
 	}
-	ofTable := ownWords("CHECKTABLE (" + mssql.Literal(t.name) + ")")
+	ofTable := ownWords("CHECKTABLE (" + sqlserver.Literal(t.name) + ")")
 	for _, command := range []ownWords{"CHECKDB", "CHECKFILEGROUP", ofTable} {
 		c.require(!locksOut(moment/2, command, ""), "DBCC %s waited for a table, where it should use a snapshot", command)
 	}

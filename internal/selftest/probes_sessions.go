@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // probeSessionMark has maintd kill an idle session of the self-test's, as it does a lost one.
 func probeSessionMark(c *check) {
 	c.needsSessions()
-	if c.server.Edition == mssql.AzureDatabase {
+	if c.server.Edition == sqlserver.AzureDatabase {
 		c.needs(c.mayInDatabase("KILL DATABASE CONNECTION"), "the login lacks KILL DATABASE CONNECTION")
 	} else {
 		c.needs(c.mayOnServer("ALTER ANY CONNECTION"), "the login lacks ALTER ANY CONNECTION")
@@ -52,8 +52,8 @@ func probeSessionIDReuse(c *check) {
 }
 
 // replace logs a session out and another in, in the background. One more logs in first, which gives the check a head start.
-func (c *check) replace(leaver *mssql.Session) *request {
-	var newcomers []*mssql.Session
+func (c *check) replace(leaver *sqlserver.Session) *request {
+	var newcomers []*sqlserver.Session
 	c.afterwards(func() {
 		for _, s := range newcomers {
 			s.Close()
@@ -99,15 +99,15 @@ func probeCancelRollback(c *check) {
 	s, r := c.sendBlocked(reader, noLockTimeout+t.rebuildSQL(politely))
 	c.require(r.stop() != nil, "a rebuild ended although a reader held its table")
 	c.needs(!s.Lost(), "the server did not confirm the cancel in time")
-	_, err := reader.Script(c.ctx, mssql.LockTimeoutSQL(0)+" "+t.lockSQL(asOnlyUser))
-	c.require(!mssql.Has(err, mssql.LockTimedOut), "the cancel was confirmed while the rebuild still had its locks")
+	_, err := reader.Script(c.ctx, sqlserver.LockTimeoutSQL(0)+" "+t.lockSQL(asOnlyUser))
+	c.require(!sqlserver.Has(err, sqlserver.LockTimedOut), "the cancel was confirmed while the rebuild still had its locks")
 	c.must(err)
 	c.saw("the table was free as soon as the cancel was confirmed")
 }
 
 func probeBackslash(c *check) {
 	for _, text := range []string{"a\\\nb", "c\\\r\nd"} {
-		c.require(read[string](c, c.work, "SELECT "+mssql.Literal(text)) == text,
+		c.require(read[string](c, c.work, "SELECT "+sqlserver.Literal(text)) == text,
 			"a string with a backslash before a line break came back changed")
 		c.createTable(c.work, text)
 		names := readAll(c, c.work, "SELECT name FROM sys.tables", only[string])
@@ -119,9 +119,9 @@ func probeBackslash(c *check) {
 // probeThrow reads a file that is not there, which gives two errors as a failed backup does.
 func probeThrow(c *check) {
 	c.needsBackups()
-	statement := "RESTORE HEADERONLY FROM DISK = " + mssql.Literal(c.pathOf("none.bak"))
+	statement := "RESTORE HEADERONLY FROM DISK = " + sqlserver.Literal(c.pathOf("none.bak"))
 	const errTerminated = 3013
 	_, err := c.session(master).Script(c.ctx, "BEGIN TRY "+statement+"; END TRY BEGIN CATCH THROW; END CATCH")
-	c.require(mssql.Has(err, errCannotOpen) && mssql.Has(err, errTerminated), "of a statement's two errors, THROW gave: %v", err)
+	c.require(sqlserver.Has(err, errCannotOpen) && sqlserver.Has(err, errTerminated), "of a statement's two errors, THROW gave: %v", err)
 	c.saw("both errors of a statement came through")
 }

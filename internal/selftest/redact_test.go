@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 func TestRedacting(t *testing.T) {
@@ -42,7 +42,7 @@ func TestTheReportNamesNothingOfTheUsers(t *testing.T) {
 		"a disk is full": func(l *lab, _ *Options) { l.server.Change(func(s *estate.Server) { s.BackupDiskMB = 1 }) },
 		"a file stays":   func(l *lab, _ *Options) { l.server.AddFault(estate.Fault{Match: "xp_delete", NoEffect: true}) },
 		"the login is wrong": func(_ *lab, o *Options) {
-			o.DSN, _ = mssql.ParseDSN("sqlserver://telluser:x@127.0.0.1:1?encrypt=disable")
+			o.DSN, _ = sqlserver.ParseDSN("sqlserver://telluser:x@127.0.0.1:1?encrypt=disable")
 		},
 		"the state is closed": func(l *lab, _ *Options) { l.Setenv("TMPDIR", l.temp+"/tell"); l.Setenv("TMP", l.temp+"/tell") },
 		"the network fails": func(l *lab, o *Options) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/state/history"
 )
 
 // awkward is added to a table's name, to try the quoting.

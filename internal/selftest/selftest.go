@@ -12,16 +12,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
 // Options say where to run, and what.
 type Options struct {
 	// DSN holds its password.
-	DSN mssql.DSN
+	DSN sqlserver.DSN
 	// Dialer is nil for the network.
-	Dialer mssql.Dialer
+	Dialer sqlserver.Dialer
 	Tasks  []tasks.Definition
 	// Only names the scenarios and assumptions to try. Empty is all.
 	Only []string
@@ -51,9 +51,9 @@ type test struct {
 	server      *server
 	id          id
 	// lock tells other self-tests that this one lives.
-	lock *mssql.Lock
+	lock *sqlserver.Lock
 	// pool has the checks' own sessions.
-	pool *mssql.Pool
+	pool *sqlserver.Pool
 	// jobs and work are set once the setup has held. work is the database that most checks use.
 	jobs *jobs
 	work string
@@ -91,13 +91,13 @@ func Run(ctx context.Context, options Options) (Report, error) {
 // recordNoConnection keeps the error out of the report: it may quote any host, realm or certificate.
 func (t *test) recordNoConnection(err error) {
 	result := Result{Kind: Housekeeping, Name: "setup", Outcome: Failed, Detail: "it could not log in and read the server's version"}
-	if numbers := mssql.Numbers(err); len(numbers) > 0 {
+	if numbers := sqlserver.Numbers(err); len(numbers) > 0 {
 		result.Detail += fmt.Sprintf(" (error %d)", numbers[0])
 	}
 	switch {
 	case t.interrupted.Err() != nil:
 		result.Outcome, result.Detail = NotTried, interruptedReason
-	case mssql.Has(err, errLoginFailed) && t.entersOwnDatabase():
+	case sqlserver.Has(err, errLoginFailed) && t.entersOwnDatabase():
 		result.Outcome, result.Detail = NotTried, "the login may not enter master, and so cannot create a database"
 	default:
 		t.options.Say(err.Error())
@@ -112,7 +112,7 @@ func (t *test) entersOwnDatabase() bool {
 	if slices.Contains([]string{"", "master"}, t.options.DSN.Database()) {
 		return false
 	}
-	pool := mssql.NewPool(t.options.DSN, t.options.Dialer)
+	pool := sqlserver.NewPool(t.options.DSN, t.options.Dialer)
 	defer pool.Close()
 	_, err := pool.Server(t.interrupted)
 	return err == nil
@@ -182,7 +182,7 @@ func (t *test) announce() {
 	say := func(format string, args ...any) { t.options.Say(fmt.Sprintf(format, args...)) }
 	say("The self-test will create these on %s, and remove them again:", t.options.DSN.Address())
 	switch {
-	case t.server.Edition == mssql.AzureDatabase:
+	case t.server.Edition == sqlserver.AzureDatabase:
 		say("  the database %s, in the tier %s. Azure bills at least an hour for it", t.id.name("work"), azureTier)
 	case t.server.backupRoot == "":
 		say("  the database %s, a copy of model that grows by about 200 MB", t.id.name("work"))

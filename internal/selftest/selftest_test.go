@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator/estate"
 )
 
 // What a server cannot show, in groups.

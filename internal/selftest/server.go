@@ -6,23 +6,23 @@ import (
 	"errors"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks/backup"
 )
 
 // server is the one that is tested.
 type server struct {
-	mssql.Server
+	sqlserver.Server
 	description Description
 	sysadmin    bool
 	// backupRoot holds the self-test's directory. It is empty where that takes no backups.
 	backupRoot string
 	redactor   *redactor
 
-	dsn    mssql.DSN
-	dialer mssql.Dialer
+	dsn    sqlserver.DSN
+	dialer sqlserver.Dialer
 	// keeper holds the locks, and creates and drops databases. Its sessions stay in master.
-	keeper *mssql.Pool
+	keeper *sqlserver.Pool
 }
 
 func connect(ctx context.Context, options Options) (*server, error) {
@@ -30,7 +30,7 @@ func connect(ctx context.Context, options Options) (*server, error) {
 	defer cancel()
 	// In the DSN's own database, jobs would take their locks there.
 	s := &server{dsn: options.DSN.WithDatabase("master"), dialer: options.Dialer}
-	s.keeper = mssql.NewPool(s.dsn.WithProgram("maintd selftest"), s.dialer)
+	s.keeper = sqlserver.NewPool(s.dsn.WithProgram("maintd selftest"), s.dialer)
 	if err := s.learn(ctx, options); err != nil {
 		s.close()
 		return nil, err
@@ -77,14 +77,14 @@ func (s *server) learn(ctx context.Context, options Options) (err error) {
 
 func (s *server) mayHaveBackups() bool { return s.sysadmin && s.Provider() == "" }
 
-func (s *server) dsnOf(run id) mssql.DSN { return s.dsn.WithProgram(run.program()) }
+func (s *server) dsnOf(run id) sqlserver.DSN { return s.dsn.WithProgram(run.program()) }
 
 // poolOf returns a pool whose sessions belong to a run. The caller closes it.
-func (s *server) poolOf(run id) *mssql.Pool { return mssql.NewPool(s.dsnOf(run), s.dialer) }
+func (s *server) poolOf(run id) *sqlserver.Pool { return sqlserver.NewPool(s.dsnOf(run), s.dialer) }
 
 // lockOf returns the lock that a run holds for as long as it lives.
-func (s *server) lockOf(run id) *mssql.Lock {
-	return mssql.NewLock(s.keeper, run.lockName(), s.keeper.Token())
+func (s *server) lockOf(run id) *sqlserver.Lock {
+	return sqlserver.NewLock(s.keeper, run.lockName(), s.keeper.Token())
 }
 
 // directoryOf is where a run keeps its backups.
@@ -107,7 +107,7 @@ func list[Row any](ctx context.Context, s *server, query string, fields func(*Ro
 		return nil, err
 	}
 	defer session.Release()
-	return mssql.Query(ctx, session, query, fields, args...)
+	return sqlserver.Query(ctx, session, query, fields, args...)
 }
 
 func (s *server) databases(ctx context.Context) ([]string, error) {
@@ -117,7 +117,7 @@ func (s *server) databases(ctx context.Context) ([]string, error) {
 // exists reports whether the server sees a file or a directory.
 func (s *server) exists(ctx context.Context, path string) (bool, error) {
 	type answer struct{ file, directory, parent bool }
-	answers, err := list(ctx, s, "EXEC master.dbo.xp_fileexist "+mssql.Literal(path), func(a *answer) []any {
+	answers, err := list(ctx, s, "EXEC master.dbo.xp_fileexist "+sqlserver.Literal(path), func(a *answer) []any {
 		return []any{&a.file, &a.directory, &a.parent}
 	})
 	if err == nil && len(answers) == 0 {
@@ -136,14 +136,14 @@ const (
 
 // create waits for its turn among the self-tests, since a server creates one database at a time.
 func (s *server) create(ctx context.Context, database string) error {
-	turn := mssql.NewLock(s.keeper, "selftest:create", s.keeper.Token())
+	turn := sqlserver.NewLock(s.keeper, "selftest:create", s.keeper.Token())
 	defer turn.Release()
-	locked := func(err error) bool { return errors.Is(err, mssql.ErrLocked) }
+	locked := func(err error) bool { return errors.Is(err, sqlserver.ErrLocked) }
 	if err := retry(ctx, createLimit, locked, func() error { return turn.Hold(ctx) }); err != nil {
 		return err
 	}
-	statement := "CREATE DATABASE " + mssql.Name(database)
-	if s.Edition == mssql.AzureDatabase {
+	statement := "CREATE DATABASE " + sqlserver.Name(database)
+	if s.Edition == sqlserver.AzureDatabase {
 		statement += " (EDITION = 'standard', SERVICE_OBJECTIVE = '" + azureTier + "')"
 	}
 	// Azure goes on after a cancel, and the database would appear after the clean-up.
@@ -154,16 +154,16 @@ func (s *server) create(ctx context.Context, database string) error {
 
 // drop waits for the sessions in a database to leave. It throws none out, since they may be anyone's.
 func (s *server) drop(ctx context.Context, database string) error {
-	inUse := has(errDatabaseInUse, mssql.LockTimedOut)
-	err := retry(ctx, 2*moment, inUse, func() error { return s.exec(ctx, "DROP DATABASE "+mssql.Name(database)) })
+	inUse := has(errDatabaseInUse, sqlserver.LockTimedOut)
+	err := retry(ctx, 2*moment, inUse, func() error { return s.exec(ctx, "DROP DATABASE "+sqlserver.Name(database)) })
 	if err != nil && s.AmazonRDS { // which gives each new database a standby, and alone can take it away
-		return s.exec(ctx, "EXEC msdb.dbo.rds_drop_database @db_name = "+mssql.Literal(database))
+		return s.exec(ctx, "EXEC msdb.dbo.rds_drop_database @db_name = "+sqlserver.Literal(database))
 	}
 	return err
 }
 
 func has(numbers ...int32) func(error) bool {
-	return func(err error) bool { return mssql.Has(err, numbers...) }
+	return func(err error) bool { return sqlserver.Has(err, numbers...) }
 }
 
 // retry repeats an attempt while its error may pass, and returns the last.

@@ -4,14 +4,14 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // master is the name by which a pool enters the database that its DSN starts in.
 const master = ""
 
 // open returns another session, which ends with the check at the latest.
-func (c *check) open(database string) *mssql.Session {
+func (c *check) open(database string) *sqlserver.Session {
 	s, err := c.pool.Catalog(c.ctx, database)
 	c.must(err)
 	c.afterwards(s.Close)
@@ -20,7 +20,7 @@ func (c *check) open(database string) *mssql.Session {
 
 // session returns the check's usual one in a database. It reads what is
 // uncommitted, so that the locks which the check holds do not keep it waiting.
-func (c *check) session(database string) *mssql.Session {
+func (c *check) session(database string) *sqlserver.Session {
 	if c.sessions[database] == nil {
 		c.sessions[database] = c.open(database)
 	}
@@ -38,7 +38,7 @@ func (c *check) exec(database, format string, args ...any) {
 	c.execOn(c.session(database), fmt.Sprintf(format, args...))
 }
 
-func (c *check) execOn(s *mssql.Session, batch string) (messages []string) {
+func (c *check) execOn(s *sqlserver.Session, batch string) (messages []string) {
 	messages, err := s.Script(c.ctx, batch)
 	c.must(err)
 	return messages
@@ -46,7 +46,7 @@ func (c *check) execOn(s *mssql.Session, batch string) (messages []string) {
 
 // readAll returns a query's rows. Its arguments are @p1, @p2 and so on.
 func readAll[Row any](c *check, database, query string, fields func(*Row) []any, args ...any) []Row {
-	rows, err := mssql.Query(c.ctx, c.session(database), query, fields, args...)
+	rows, err := sqlserver.Query(c.ctx, c.session(database), query, fields, args...)
 	c.must(err)
 	return rows
 }
@@ -73,7 +73,7 @@ type request struct {
 	err error
 }
 
-func (c *check) send(s *mssql.Session, batch string) *request {
+func (c *check) send(s *sqlserver.Session, batch string) *request {
 	return c.inBackground(func(ctx context.Context) error {
 		_, err := s.Script(ctx, batch)
 		return err
@@ -133,7 +133,7 @@ const noLockTimeout = "SET LOCK_TIMEOUT -1; "
 // holder is a session that keeps a lock. A statement that waits for it stays
 // at work for as long as the check likes, however fast the server is.
 type holder struct {
-	*mssql.Session
+	*sqlserver.Session
 	database string
 }
 
@@ -146,7 +146,7 @@ func (c *check) hold(t table, hint string) holder {
 func (c *check) release(h holder) { c.execOn(h.Session, "COMMIT") }
 
 // blockedBy lists the self-test's sessions that wait for another's lock.
-func (c *check) blockedBy(database string, blocker *mssql.Session) []int {
+func (c *check) blockedBy(database string, blocker *sqlserver.Session) []int {
 	return readAll(c, database, `SELECT w.session_id FROM sys.dm_os_waiting_tasks AS w
 JOIN sys.dm_exec_sessions AS s ON s.session_id = w.session_id
 WHERE w.blocking_session_id = @p1 AND w.session_id <> @p1 AND w.wait_type LIKE N'LCK%' AND s.program_name = @p2`, only[int], blocker.ID, c.id.program())
@@ -164,7 +164,7 @@ func (c *check) awaitBlocked(h holder, ended <-chan struct{}) (session int) {
 }
 
 // sendBlocked sends a batch on a session of its own, and returns once that waits for the holder.
-func (c *check) sendBlocked(h holder, batch string) (*mssql.Session, *request) {
+func (c *check) sendBlocked(h holder, batch string) (*sqlserver.Session, *request) {
 	s := c.open(h.database)
 	r := c.send(s, batch)
 	if c.awaitBlocked(h, r.ended) == 0 {

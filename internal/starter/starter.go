@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
+	"github.com/maintd/maintd/value"
 )
 
 //go:embed maintd.yaml.tmpl
@@ -35,7 +35,7 @@ type Proposal struct {
 
 // survey is what the config depends on.
 type survey struct {
-	mssql.Server
+	sqlserver.Server
 	Key, DSN, PasswordEnv string
 	Express, Groups       bool
 	Sysadmin, NeedsLogs   bool
@@ -46,7 +46,7 @@ type survey struct {
 }
 
 // Propose looks at the server, and changes nothing. The DSN's password is left out.
-func Propose(ctx context.Context, pool *mssql.Pool, target config.Server) (Proposal, error) {
+func Propose(ctx context.Context, pool *sqlserver.Pool, target config.Server) (Proposal, error) {
 	dsn, err := target.Connect()
 	if err == nil {
 		dsn, err = dsn.Anchored() // the daemon may start in another directory
@@ -58,7 +58,7 @@ func Propose(ctx context.Context, pool *mssql.Pool, target config.Server) (Propo
 	if err != nil {
 		return Proposal{}, err
 	}
-	s := survey{Server: server, Key: keyOf(server.Name), DSN: dsn.String(), Express: server.Edition == mssql.Express}
+	s := survey{Server: server, Key: keyOf(server.Name), DSN: dsn.String(), Express: server.Edition == sqlserver.Express}
 	if dsn.HasPassword() {
 		s.PasswordEnv = config.PasswordVariable
 	}
@@ -84,7 +84,7 @@ func keyOf(server string) string {
 	return key
 }
 
-func (s *survey) readBackups(ctx context.Context, pool *mssql.Pool) error {
+func (s *survey) readBackups(ctx context.Context, pool *sqlserver.Pool) error {
 	databases, err := tasks.ReadDatabases(ctx, pool)
 	if err != nil {
 		return err
@@ -106,14 +106,14 @@ func (s *survey) readBackups(ctx context.Context, pool *mssql.Pool) error {
 }
 
 // otherTool says why another tool may be taking the backups, or is empty.
-func (s *survey) otherTool(ctx context.Context, pool *mssql.Pool, databases []tasks.Database) string {
+func (s *survey) otherTool(ctx context.Context, pool *sqlserver.Pool, databases []tasks.Database) string {
 	for _, db := range databases {
 		foreign, err := backup.ForeignBackups(ctx, pool, db.Name, nil)
 		if err != nil {
 			return "msdb cannot be read, so another tool may be taking backups"
 		}
 		if len(foreign) > 0 {
-			return fmt.Sprintf("another tool took a %s backup of %s on %s", foreign[0].Type, mssql.Name(db.Name), foreign[0].Last.Format("2006-01-02"))
+			return fmt.Sprintf("another tool took a %s backup of %s on %s", foreign[0].Type, sqlserver.Name(db.Name), foreign[0].Last.Format("2006-01-02"))
 		}
 	}
 	if reason := s.hiddenTool(ctx, pool, databases); reason != "" {
@@ -129,7 +129,7 @@ func (s *survey) otherTool(ctx context.Context, pool *mssql.Pool, databases []ta
 }
 
 // hiddenTool is otherTool for backups that msdb may hide from the login.
-func (s *survey) hiddenTool(ctx context.Context, pool *mssql.Pool, databases []tasks.Database) string {
+func (s *survey) hiddenTool(ctx context.Context, pool *sqlserver.Pool, databases []tasks.Database) string {
 	if s.Sysadmin {
 		return ""
 	}
@@ -139,7 +139,7 @@ func (s *survey) hiddenTool(ctx context.Context, pool *mssql.Pool, databases []t
 			return "another tool may be taking backups that msdb does not show: " + err.Error()
 		}
 		if kind != "" {
-			return fmt.Sprintf("%s has had a %s backup that msdb does not show, so another tool may be taking them", mssql.Name(db.Name), kind)
+			return fmt.Sprintf("%s has had a %s backup that msdb does not show, so another tool may be taking them", sqlserver.Name(db.Name), kind)
 		}
 	}
 	return ""

@@ -8,10 +8,10 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
 	"github.com/maintd/maintd/tasks/checkdb"
@@ -71,7 +71,7 @@ func TestProposals(t *testing.T) {
 			}
 			target, err := config.ServerAt(server.DSN())
 			must(err)
-			pool := mssql.NewPool(target.DSN, server)
+			pool := sqlserver.NewPool(target.DSN, server)
 			defer pool.Close()
 			proposal, err := Propose(t.Context(), pool, target)
 			must(err)

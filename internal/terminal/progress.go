@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/value"
 )
 
 // Progress shows runs as they go: on a terminal as lines that are redrawn, and
@@ -99,7 +99,7 @@ type lingeringPhase struct {
 	rollingBack bool
 }
 
-func allLingering(run dispatcher.Progress) []mssql.Lingering {
+func allLingering(run dispatcher.Progress) []sqlserver.Lingering {
 	all := slices.Clone(run.Lingering)
 	for _, r := range run.Readers {
 		if r.Lingering != nil {
@@ -173,7 +173,7 @@ func ReaderState(r dispatcher.Reader) string {
 }
 
 // Lingering says what a session that is being ended is doing.
-func Lingering(l mssql.Lingering) string {
+func Lingering(l sqlserver.Lingering) string {
 	switch {
 	case l.Problem != "":
 		return fmt.Sprintf("session %d is still at work: %s", l.Session, l.Problem)

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/value"
 )
 
 // StepLine says how a step ended.

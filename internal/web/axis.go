@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/value"
 )
 
 // percent is a position or a length in a chart, which then fits any screen.

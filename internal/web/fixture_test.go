@@ -15,10 +15,10 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/internal/control"
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/metrics"
 	"github.com/maintd/maintd/internal/overview"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/reindex"
 	"github.com/maintd/maintd/tasks/updatestats"

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/state/history"
 )
 
 // reasons groups steps by why they were not done.

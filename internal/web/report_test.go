@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/value"
 )
 
 func (s *site) report(n night, readers ...dispatcher.Reader) (*report, string) {

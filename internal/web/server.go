@@ -14,9 +14,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/history"
 	"github.com/maintd/maintd/internal/overview"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
 )
 
 // Options say what to serve, and to whom.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/state/history"
 )
 
 // trend charts a job's duration over its runs. The last column is the report's own run.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/maintd/maintd/internal/history"
+	"github.com/maintd/maintd/state/history"
 )
 
 // window is the time that a run was allowed.

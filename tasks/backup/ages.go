@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 	"github.com/maintd/maintd/tasks/checkdb"
+	"github.com/maintd/maintd/value"
 )
 
 // Age tells when a database was last backed up and checked. A zero time means never.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -56,7 +56,7 @@ func AgesFromServer(ctx context.Context, in tasks.Input) ([]Age, error) {
 			}
 		}
 		if a.tracesOnly {
-			_, err := onPool(ctx, pool, func(s *mssql.Session) (bool, error) { return true, a.addTraces(ctx, s, db, own.now) })
+			_, err := onPool(ctx, pool, func(s *sqlserver.Session) (bool, error) { return true, a.addTraces(ctx, s, db, own.now) })
 			if err != nil {
 				return nil, err
 			}
@@ -126,7 +126,7 @@ func failedVerification(memory tasks.Memory) ([]record, error) {
 	return recallRuledOut(memory, "", "", latest)
 }
 
-func readLastBackups(ctx context.Context, pool *mssql.Pool, ruledOut []record) (lastBackups, error) {
+func readLastBackups(ctx context.Context, pool *sqlserver.Pool, ruledOut []record) (lastBackups, error) {
 	l := lastBackups{databases: map[string]databaseRow{}, primaries: map[string]bool{}, backups: map[string][]lastRow{}}
 	roles, err := tasks.ReadDatabases(ctx, pool)
 	if err != nil {
@@ -135,13 +135,13 @@ func readLastBackups(ctx context.Context, pool *mssql.Pool, ruledOut []record) (
 	for _, db := range roles {
 		l.primaries[db.Name] = !db.Secondary
 	}
-	return onPool(ctx, pool, func(s *mssql.Session) (lastBackups, error) {
+	return onPool(ctx, pool, func(s *sqlserver.Session) (lastBackups, error) {
 		var local, utc time.Time
 		if err := s.Row(ctx, "SELECT GETDATE(), GETUTCDATE()", &local, &utc); err != nil {
 			return l, err
 		}
 		l.now = serverTime(local, utc)
-		databases, err := mssql.Query(ctx, s, `SELECT d.name, ISNULL(CAST(r.family_guid AS nvarchar(36)), N''), CASE WHEN d.replica_id IS NULL THEN 0 ELSE 1 END,
+		databases, err := sqlserver.Query(ctx, s, `SELECT d.name, ISNULL(CAST(r.family_guid AS nvarchar(36)), N''), CASE WHEN d.replica_id IS NULL THEN 0 ELSE 1 END,
  d.create_date, CAST(DATABASEPROPERTYEX(d.name, 'LastGoodCheckDbTime') AS datetime)
 FROM sys.databases AS d LEFT JOIN sys.database_recovery_status AS r ON r.database_id = d.database_id`,
 			func(r *databaseRow) []any { return []any{&r.name, &r.family, &r.replicated, &r.created, &r.check} })
@@ -151,7 +151,7 @@ FROM sys.databases AS d LEFT JOIN sys.database_recovery_status AS r ON r.databas
 		for _, r := range databases {
 			l.databases[r.name] = r
 		}
-		backups, err := mssql.Query(ctx, s, `SELECT s.database_name, CAST(s.family_guid AS nvarchar(36)), s.type, MAX(s.backup_finish_date)
+		backups, err := sqlserver.Query(ctx, s, `SELECT s.database_name, CAST(s.family_guid AS nvarchar(36)), s.type, MAX(s.backup_finish_date)
 FROM msdb.dbo.backupset AS s WHERE s.type IN ('D', 'I', 'L') AND `+restorable+" AND "+notAmong(ruledOut)+`
 GROUP BY s.database_name, s.family_guid, s.type`,
 			func(r *lastRow) []any { return []any{&r.database, &r.family, &r.kind, &r.finished} })

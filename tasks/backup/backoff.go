@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 const longestBackoff = 7 * 24 * time.Hour

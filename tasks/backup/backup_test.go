@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -345,7 +345,7 @@ func TestOneOf300DatabasesGoesOfflineAndOneIsDropped(t *testing.T) {
 		l.must(l.exec("ALTER DATABASE db150 SET OFFLINE; DROP DATABASE db200"))
 		for i, in := range inputs {
 			r := l.CarryOut(task, in, plans[i])
-			if (r.Err != nil) != (i == 150) || (mssql.Classify(r.Attempts[0].Err) == mssql.Vanished) != (i == 200) {
+			if (r.Err != nil) != (i == 150) || (sqlserver.Classify(r.Attempts[0].Err) == sqlserver.Vanished) != (i == 200) {
 				t.Errorf("%s: %v", in.Database.Name, r.Attempts[0].Err)
 			}
 		}

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 )
 
 // fullReader finds the newest full backup in one msdb that may serve as a base.
-type fullReader = func(context.Context, *mssql.Session) ([]backup, error)
+type fullReader = func(context.Context, *sqlserver.Session) ([]backup, error)
 
 // missingBase says why a differential or log backup taken now could not be
 // restored, or is empty.
@@ -26,7 +26,7 @@ type fullReader = func(context.Context, *mssql.Session) ([]backup, error)
 // from another inherits that one's base and chain, whose files expire without
 // regard for it; and a VM snapshot or a backup to NUL leaves nothing that
 // RESTORE can read.
-func (t *Task) missingBase(ctx context.Context, s *mssql.Session, in tasks.Input, st state) (string, error) {
+func (t *Task) missingBase(ctx context.Context, s *sqlserver.Session, in tasks.Input, st state) (string, error) {
 	return t.findBase(ctx, in, st, func(read fullReader) ([]backup, error) { return read(ctx, s) })
 }
 
@@ -103,14 +103,14 @@ func recallRuledOut(memory tasks.Memory, server, database string, latest []recor
 func notAmong(records []record) string {
 	literals := []string{"N''"}
 	for _, r := range records {
-		literals = append(literals, mssql.Literal(r.ID))
+		literals = append(literals, sqlserver.Literal(r.ID))
 	}
 	return "CAST(s.backup_set_uuid AS nvarchar(36)) NOT IN (" + strings.Join(literals, ", ") + ")"
 }
 
 func (t *Task) newestFull(in tasks.Input, st state, ruledOut []record) fullReader {
-	newest := `SELECT ISNULL(MAX(s.backup_set_id), 0) FROM msdb.dbo.backupset AS s WHERE s.type = 'D' AND s.database_name = ` + mssql.Literal(in.Database.Name) +
-		` AND s.last_recovery_fork_guid = CAST(` + mssql.Literal(st.fork.ID) + ` AS uniqueidentifier)`
+	newest := `SELECT ISNULL(MAX(s.backup_set_id), 0) FROM msdb.dbo.backupset AS s WHERE s.type = 'D' AND s.database_name = ` + sqlserver.Literal(in.Database.Name) +
+		` AND s.last_recovery_fork_guid = CAST(` + sqlserver.Literal(st.fork.ID) + ` AS uniqueidentifier)`
 	if t.Type == chain.Diff {
 		newest += " AND s.is_copy_only = 0" // only the newest can be the base
 	} else {
@@ -118,9 +118,9 @@ func (t *Task) newestFull(in tasks.Input, st state, ruledOut []record) fullReade
 	}
 	if !in.Database.Replicated {
 		// A restore copies the source's history into msdb.
-		newest += " AND s.server_name = " + mssql.Literal(in.Server.Name)
+		newest += " AND s.server_name = " + sqlserver.Literal(in.Server.Name)
 	}
-	return func(ctx context.Context, s *mssql.Session) ([]backup, error) {
+	return func(ctx context.Context, s *sqlserver.Session) ([]backup, error) {
 		var id int64
 		if err := s.Row(ctx, newest, &id); err != nil || id == 0 {
 			return nil, err
@@ -134,9 +134,9 @@ func readReplicas(ctx context.Context, in tasks.Input, read fullReader) (fulls [
 	if !in.Database.Replicated || len(in.Peers) == 0 {
 		return nil
 	}
-	names, _ := onPool(ctx, in.Pool, func(s *mssql.Session) ([]string, error) { return tasks.ReplicaNames(ctx, s, in.Database.Name) })
+	names, _ := onPool(ctx, in.Pool, func(s *sqlserver.Session) ([]string, error) { return tasks.ReplicaNames(ctx, s, in.Database.Name) })
 	for _, peer := range tasks.Reach(ctx, in, names, backupPatience) {
-		found, _ := mssql.Glance(ctx, peer.Pool, "msdb", read)
+		found, _ := sqlserver.Glance(ctx, peer.Pool, "msdb", read)
 		fulls = append(fulls, found...)
 	}
 	return fulls

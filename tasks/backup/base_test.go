@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/tasktest"
+	"github.com/maintd/maintd/value"
 )
 
 func (l *lab) runWithBadVerification(job string) {

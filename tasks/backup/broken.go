@@ -3,8 +3,8 @@ package backup
 import (
 	"slices"
 
+	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 // brokenChain describes a log backup that no script can use, and that no later

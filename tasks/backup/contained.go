@@ -3,7 +3,7 @@ package backup
 import (
 	"fmt"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -14,7 +14,7 @@ func refuseListenersName(r Restore, group string) error {
 		return nil
 	}
 	return fmt.Errorf("this %s belongs to the contained availability group %s; add --as %s, and run the script on the instance",
-		r.Database, mssql.Name(group), group+"_"+r.Database)
+		r.Database, sqlserver.Name(group), group+"_"+r.Database)
 }
 
 // hasSystemName reports a name that an instance and each of its contained groups may use for a database of their own.

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 // Permissions lists the least that the job needs. sysadmin includes the rest.
-func (t *Task) Permissions(server mssql.Server, db tasks.Database) (needed []tasks.Permission) {
+func (t *Task) Permissions(server sqlserver.Server, db tasks.Database) (needed []tasks.Permission) {
 	if t.leftOut(server, db).Reason != "" {
 		return nil
 	}
@@ -30,14 +30,14 @@ func (t *Task) Permissions(server mssql.Server, db tasks.Database) (needed []tas
 	add(t.Verify, tasks.Permission{Name: "CREATE DATABASE", Database: "master", Why: "to verify backups"})
 	add(t.medium() != disk, tasks.Permission{Name: "ALTER ANY CREDENTIAL", Why: "to back up to a URL"})
 	add(logs && !t.IncludeLogShipped, tasks.Permission{Name: "SELECT", Database: "msdb",
-		Table: mssql.Name("dbo", "log_shipping_primary_databases"), Why: "to leave log-shipped databases out"})
+		Table: sqlserver.Name("dbo", "log_shipping_primary_databases"), Why: "to leave log-shipped databases out"})
 	add(t.medium() == disk && (t.retains() || t.Folder != ""), tasks.Permission{Name: "sysadmin", Role: true,
 		Why: "to make folders and delete files, unless you set folder: '' and leave out keep and keep_chains"})
 	return needed
 }
 
 // Protects counts no differential backup, and no copy-only log backup, which leaves the log to grow.
-func (t *Task) Protects(server mssql.Server, db tasks.Database) tasks.Protection {
+func (t *Task) Protects(server sqlserver.Server, db tasks.Database) tasks.Protection {
 	switch {
 	case t.leftOut(server, db).Reason != "":
 	case t.Type == chain.Full:
@@ -61,7 +61,7 @@ func (p Place) IsURL() bool { return mediumOf(p.Path) != disk }
 
 // Places lists where the job writes on a server. The error also tells of
 // options that the server's version or edition rules out.
-func (t *Task) Places(ctx context.Context, pool *mssql.Pool) ([]Place, error) {
+func (t *Task) Places(ctx context.Context, pool *sqlserver.Pool) ([]Place, error) {
 	server, err := pool.Server(ctx)
 	if err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func (t *Task) Places(ctx context.Context, pool *mssql.Pool) ([]Place, error) {
 	if problem := t.unsupported(server); problem != "" {
 		return nil, errors.New(problem)
 	}
-	return onPool(ctx, pool, func(s *mssql.Session) (places []Place, err error) {
+	return onPool(ctx, pool, func(s *sqlserver.Session) (places []Place, err error) {
 		var serverDefault string
 		if t.usesDefaultDirectory() {
 			if serverDefault, err = DefaultDirectory(ctx, s, server); err != nil {
@@ -109,8 +109,8 @@ type Foreign struct {
 
 // ForeignBackups lists those of the last eight days that are in the database's
 // chain or in one of the places.
-func ForeignBackups(ctx context.Context, pool *mssql.Pool, database string, places []Place) ([]Foreign, error) {
-	listed, err := onPool(ctx, pool, func(s *mssql.Session) ([]backup, error) {
+func ForeignBackups(ctx context.Context, pool *sqlserver.Pool, database string, places []Place) ([]Foreign, error) {
+	listed, err := onPool(ctx, pool, func(s *sqlserver.Session) ([]backup, error) {
 		return readBackups(ctx, s, "s.database_name = @p1 AND s.backup_finish_date > DATEADD(day, -8, GETDATE())", database)
 	})
 	var found []Foreign
@@ -138,11 +138,11 @@ var ErrBaseHidden = errors.New("the login lacks VIEW ANY DEFINITION")
 // UnlistedBackup returns the type of a backup that the database's own chains
 // show and msdb does not list, or "". It is for a login that is no sysadmin,
 // from which msdb may hide the backups of others.
-func UnlistedBackup(ctx context.Context, pool *mssql.Pool, db tasks.Database) (chain.Type, error) {
+func UnlistedBackup(ctx context.Context, pool *sqlserver.Pool, db tasks.Database) (chain.Type, error) {
 	if db.Secondary || db.State != "online" || db.Standby || db.Snapshot {
 		return "", nil
 	}
-	return onPool(ctx, pool, func(s *mssql.Session) (chain.Type, error) {
+	return onPool(ctx, pool, func(s *sqlserver.Session) (chain.Type, error) {
 		st, err := readState(ctx, s, db.Name)
 		if err != nil {
 			return "", err
@@ -175,8 +175,8 @@ const (
 AND NOT EXISTS (SELECT 1 FROM msdb.dbo.backupset WHERE database_name = @p1 AND checkpoint_lsn = CAST(@p2 AS numeric(25,0)))`
 )
 
-func holds(ctx context.Context, s *mssql.Session, condition, database string, lsn chain.LSN) (bool, error) {
-	rows, err := mssql.Query(ctx, s, "SELECT 1 WHERE "+condition, func(one *int) []any { return []any{one} }, database, string(lsn))
+func holds(ctx context.Context, s *sqlserver.Session, condition, database string, lsn chain.LSN) (bool, error) {
+	rows, err := sqlserver.Query(ctx, s, "SELECT 1 WHERE "+condition, func(one *int) []any { return []any{one} }, database, string(lsn))
 	return len(rows) > 0, err
 }
 
@@ -186,6 +186,6 @@ func NeedsLogBackups(db tasks.Database) bool {
 }
 
 // LogShipped reports whether log shipping backs up a database's log.
-func LogShipped(ctx context.Context, pool *mssql.Pool, database string) (bool, error) {
-	return onPool(ctx, pool, func(s *mssql.Session) (bool, error) { return logShipped(ctx, s, database) })
+func LogShipped(ctx context.Context, pool *sqlserver.Pool, database string) (bool, error) {
+	return onPool(ctx, pool, func(s *sqlserver.Session) (bool, error) { return logShipped(ctx, s, database) })
 }

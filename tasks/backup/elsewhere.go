@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/value"
 )
 
 // This file finds the backups that other replicas have taken. A replica leaves
@@ -55,7 +55,7 @@ type evidence struct {
 
 func (e evidence) fact(in tasks.Input) tasks.Fact { return in.Fact(evidenceFact, "", tasks.Encode(e)) }
 
-func readEvidence(ctx context.Context, s *mssql.Session, in tasks.Input, st state) (evidence, error) {
+func readEvidence(ctx context.Context, s *sqlserver.Session, in tasks.Input, st state) (evidence, error) {
 	var traces, last Age
 	if err := traces.addTraces(ctx, s, in.Database, st.now); err != nil {
 		return evidence{}, err
@@ -78,7 +78,7 @@ func RenewEvidence(ctx context.Context, in tasks.Input) error {
 	if !in.Database.Secondary || !in.Database.Replicated {
 		return nil
 	}
-	found, err := onPool(ctx, in.Pool, func(s *mssql.Session) (evidence, error) {
+	found, err := onPool(ctx, in.Pool, func(s *sqlserver.Session) (evidence, error) {
 		st, err := readState(ctx, s, in.Database.Name)
 		if err != nil {
 			return evidence{}, err
@@ -114,7 +114,7 @@ func (t *Task) takenInTime(in tasks.Input, last evidence) string {
 }
 
 // addTraces adds what a secondary shows of its group's last full and log backup, whoever took them.
-func (a *Age) addTraces(ctx context.Context, s *mssql.Session, db tasks.Database, now time.Time) error {
+func (a *Age) addTraces(ctx context.Context, s *sqlserver.Session, db tasks.Database, now time.Time) error {
 	base, baseErr := readTime(ctx, s, "SELECT differential_base_time FROM sys.master_files WHERE database_id = @p1 AND file_id = 1", db.ID)
 	log, logErr := readTime(ctx, s, "SELECT log_backup_time FROM sys.dm_db_log_stats(@p1)", db.ID)
 	if !log.IsZero() {
@@ -130,9 +130,9 @@ func (a *Age) addTraces(ctx context.Context, s *mssql.Session, db tasks.Database
 }
 
 // readTime returns zero for never, and where the login or the version does not tell.
-func readTime(ctx context.Context, s *mssql.Session, query string, databaseID int) (time.Time, error) {
-	rows, err := mssql.Query(ctx, s, query, func(at *sql.NullTime) []any { return []any{at} }, databaseID)
-	if s.Lost() || ctx.Err() != nil || mssql.Passing(err) {
+func readTime(ctx context.Context, s *sqlserver.Session, query string, databaseID int) (time.Time, error) {
+	rows, err := sqlserver.Query(ctx, s, query, func(at *sql.NullTime) []any { return []any{at} }, databaseID)
+	if s.Lost() || ctx.Err() != nil || sqlserver.Passing(err) {
 		return time.Time{}, err
 	}
 	if len(rows) == 0 || rows[0].Time.Year() <= 1900 {

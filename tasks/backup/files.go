@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // presence is what the server can tell of a path.
@@ -25,8 +25,8 @@ const (
 
 // fileSystem is the server's, reached through its extended procedures.
 type fileSystem struct {
-	session *mssql.Session
-	server  mssql.Server
+	session *sqlserver.Session
+	server  sqlserver.Server
 }
 
 // find looks at a path, and upwards from it until the server sees a directory.
@@ -36,8 +36,8 @@ func (f fileSystem) find(ctx context.Context, path string) (presence, error) {
 	}
 	for at := path; strings.Trim(parent(at), `\/`) != "" || at == path; at = parent(at) {
 		var file, directory, inDirectory bool
-		switch err := f.session.Row(ctx, "EXEC master.dbo.xp_fileexist "+mssql.Literal(at), &file, &directory, &inDirectory); {
-		case mssql.Denied(err), errors.Is(err, sql.ErrNoRows):
+		switch err := f.session.Row(ctx, "EXEC master.dbo.xp_fileexist "+sqlserver.Literal(at), &file, &directory, &inDirectory); {
+		case sqlserver.Denied(err), errors.Is(err, sql.ErrNoRows):
 			return unknown, nil
 		case err != nil:
 			return unknown, fmt.Errorf("look for %s: %w", path, err)
@@ -60,10 +60,10 @@ func (f fileSystem) holdFiles(ctx context.Context, paths []string) (map[string]b
 	for batch := range slices.Chunk(onDisk(paths), batchSize) {
 		text := "DECLARE @found int;"
 		for i, path := range batch {
-			text += fmt.Sprintf(question, mssql.Literal(path), i)
+			text += fmt.Sprintf(question, sqlserver.Literal(path), i)
 		}
 		printed, err := f.session.Exec(ctx, text)
-		if err != nil && !mssql.Denied(err) {
+		if err != nil && !sqlserver.Denied(err) {
 			return nil, fmt.Errorf("look for %s: %w", batch[0], err)
 		}
 		for i, path := range batch {
@@ -120,7 +120,7 @@ func createDirectoryCall(directory string) string {
 	if strings.HasSuffix(directory, ":") {
 		directory += `\`
 	}
-	return "master.dbo.xp_create_subdir " + mssql.Literal(directory)
+	return "master.dbo.xp_create_subdir " + sqlserver.Literal(directory)
 }
 
 // createDirectory looks at the outcome, not the error: a share reports one when
@@ -138,7 +138,7 @@ func (f fileSystem) createDirectory(ctx context.Context, directory string) (err 
 	return fmt.Errorf("create the directory %s: %w", directory, err)
 }
 
-func deleteCall(path string) string { return "master.dbo.xp_delete_file 0, " + mssql.Literal(path) }
+func deleteCall(path string) string { return "master.dbo.xp_delete_file 0, " + sqlserver.Literal(path) }
 
 // maxRemovalFailures lets a removal pass a few locked files, but not grind through a dead share.
 const maxRemovalFailures = 10
@@ -191,11 +191,11 @@ func (f fileSystem) deleteAlone(ctx context.Context, path string) (presence, err
 	procedure := deleteCall(path)
 	// This one also takes a partial file that has no backup header, but expands wildcards.
 	if f.server.Since(2019) && !strings.ContainsAny(path, "*?[") {
-		procedure = "master.sys.xp_delete_files " + mssql.Literal(path)
+		procedure = "master.sys.xp_delete_files " + sqlserver.Literal(path)
 	}
 	refusal := f.call(ctx, procedure)
 	if f.broken(ctx) {
-		return unknown, cmp.Or(refusal, context.Cause(ctx), mssql.ErrLost)
+		return unknown, cmp.Or(refusal, context.Cause(ctx), sqlserver.ErrLost)
 	}
 	found, err := f.find(ctx, path)
 	return found, cmp.Or(err, refusal, errors.New("the server left it in place"))

@@ -3,7 +3,7 @@ package backup
 import (
 	"testing"
 
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator/estate"
 )
 
 func TestFilesAreFoundOneByOneWhereOutputIsNotSet(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 // urlMemory is how long backups at a URL are remembered, as the server cannot

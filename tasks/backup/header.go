@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 var (
@@ -21,13 +21,13 @@ var (
 var headerTypes = map[int]string{1: "D", 2: "L", 5: "I"}
 
 // readHeaders lists the backups in a file, as msdb would. It takes the CREATE DATABASE permission.
-func readHeaders(ctx context.Context, s *mssql.Session, path string, reach access) ([]stripeRow, error) {
+func readHeaders(ctx context.Context, s *sqlserver.Session, path string, reach access) ([]stripeRow, error) {
 	type header struct {
 		stripeRow
 		backupType int
 		damaged    bool
 	}
-	headers, err := mssql.QueryNamed(ctx, s, restoreSQL("HEADERONLY", path, reach), func(h *header) map[string]any {
+	headers, err := sqlserver.QueryNamed(ctx, s, restoreSQL("HEADERONLY", path, reach), func(h *header) map[string]any {
 		return map[string]any{
 			"BackupSetGUID": &h.ID, "BackupType": &h.backupType, "IsCopyOnly": &h.CopyOnly, "Position": &h.Position,
 			"FirstLSN": &h.First, "LastLSN": &h.Last, "CheckpointLSN": &h.Checkpoint,
@@ -55,13 +55,13 @@ func readHeaders(ctx context.Context, s *mssql.Session, path string, reach acces
 }
 
 // readFileList reads the database's files as the first backup in a file found them.
-func readFileList(ctx context.Context, s *mssql.Session, path string, reach access) ([]dataFile, error) {
+func readFileList(ctx context.Context, s *sqlserver.Session, path string, reach access) ([]dataFile, error) {
 	type row struct {
 		dataFile
 		id      int64
 		dropped chain.LSN
 	}
-	rows, err := mssql.QueryNamed(ctx, s, restoreSQL("FILELISTONLY", path, reach), func(r *row) map[string]any {
+	rows, err := sqlserver.QueryNamed(ctx, s, restoreSQL("FILELISTONLY", path, reach), func(r *row) map[string]any {
 		return map[string]any{"FileID": &r.id, "LogicalName": &r.Name, "PhysicalName": &r.Path, "DropLSN": &r.dropped}
 	})
 	slices.SortFunc(rows, func(a, b row) int { return cmp.Compare(a.id, b.id) })
@@ -144,7 +144,7 @@ func (r *runner) readThrough(ctx context.Context, a attempt, stripes []string) e
 		return err
 	}
 	r.x.Sent(statement)
-	flaw, err := mssql.Glance(ctx, r.x.Pool, stripes[0], func(ctx context.Context, s *mssql.Session) (flaw, err error) {
+	flaw, err := sqlserver.Glance(ctx, r.x.Pool, stripes[0], func(ctx context.Context, s *sqlserver.Session) (flaw, err error) {
 		_, flaw = s.Exec(ctx, statement)
 		return flaw, nil
 	})

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/value"
 )
 
 // zoneSlack is more than the clocks of two replicas differ by their zones.
@@ -37,7 +37,7 @@ func (l *ledger) inspect(ctx context.Context, database string, holder tasks.Repl
 }
 
 // addHistory reads msdb from the oldest record on, since nothing earlier can need one of maintd's files.
-func (l *ledger) addHistory(ctx context.Context, s *mssql.Session, database string) error {
+func (l *ledger) addHistory(ctx context.Context, s *sqlserver.Session, database string) error {
 	var oldest time.Time
 	byID, byPath := map[string]*entry{}, map[string]*entry{}
 	for _, e := range l.entries {
@@ -50,7 +50,7 @@ func (l *ledger) addHistory(ctx context.Context, s *mssql.Session, database stri
 		return nil
 	}
 	// From there it goes by id, which no clock disturbs.
-	first, err := mssql.Query(ctx, s, `SELECT ISNULL(MIN(backup_set_id), 0) FROM msdb.dbo.backupset
+	first, err := sqlserver.Query(ctx, s, `SELECT ISNULL(MIN(backup_set_id), 0) FROM msdb.dbo.backupset
 WHERE database_name = @p1 AND backup_finish_date >= CAST(@p2 AS datetime)`,
 		func(id *int64) []any { return []any{id} }, database, oldest.Add(-zoneSlack).Format("2006-01-02T15:04:05"))
 	if err != nil || first[0] == 0 {
@@ -79,7 +79,7 @@ func (e *entry) share() { e.Pinned, e.Starts = true, false }
 
 // disown finds the records that another server of the same name left: they came
 // from an msdb, and this one lacks them though it reaches further back.
-func (l *ledger) disown(ctx context.Context, s *mssql.Session, database string, holder tasks.Replica) error {
+func (l *ledger) disown(ctx context.Context, s *sqlserver.Session, database string, holder tasks.Replica) error {
 	var unlisted []*entry
 	var proved, doubtful []*chain.Set
 	for _, e := range l.entries {
@@ -115,7 +115,7 @@ func (l *ledger) disown(ctx context.Context, s *mssql.Session, database string, 
 	if len(found) > 0 {
 		const note = "the msdb of %s lacks %d of the recorded backups of %s, such as %s; " +
 			"another server of that name may have taken them, so maintd will not delete them or rely on them"
-		l.notes = append(l.notes, fmt.Sprintf(note, holder.Name, len(found), mssql.Name(database), found[0].Copies[0][0]))
+		l.notes = append(l.notes, fmt.Sprintf(note, holder.Name, len(found), sqlserver.Name(database), found[0].Copies[0][0]))
 	}
 	l.disowned = append(l.disowned, found...)
 	l.dropDisowned()
@@ -123,7 +123,7 @@ func (l *ledger) disown(ctx context.Context, s *mssql.Session, database string, 
 }
 
 // inspectFulls stops relying on a server's full backups whose files are not in place.
-func (l *ledger) inspectFulls(ctx context.Context, s *mssql.Session, holder tasks.Replica) error {
+func (l *ledger) inspectFulls(ctx context.Context, s *sqlserver.Session, holder tasks.Replica) error {
 	var fulls []*entry
 	var paths []string
 	for _, e := range l.entries {
@@ -148,7 +148,7 @@ func (l *ledger) inspectFulls(ctx context.Context, s *mssql.Session, holder task
 }
 
 // inspectExpired looks into the files that are about to go, but for the many logs of which msdb has told.
-func (l *ledger) inspectExpired(ctx context.Context, s *mssql.Session, expired []*record) error {
+func (l *ledger) inspectExpired(ctx context.Context, s *sqlserver.Session, expired []*record) error {
 	going := map[*record]bool{}
 	for _, r := range expired {
 		going[r] = true
@@ -165,12 +165,12 @@ func (l *ledger) inspectExpired(ctx context.Context, s *mssql.Session, expired [
 }
 
 // open checks that the backup is still alone in its files. A file that is gone is no error.
-func (e *entry) open(ctx context.Context, s *mssql.Session) error {
+func (e *entry) open(ctx context.Context, s *sqlserver.Session) error {
 	e.opened = true
 	for _, stripes := range e.record.Copies {
 		headers, err := readHeaders(ctx, s, stripes[0], e.record.Access)
 		switch {
-		case errors.Is(err, mssql.ErrLost), err != nil && ctx.Err() != nil:
+		case errors.Is(err, sqlserver.ErrLost), err != nil && ctx.Err() != nil:
 			return err
 		case gravityOf(err) == rejected:
 			e.Unusable = "its header is damaged"

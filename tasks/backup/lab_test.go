@@ -9,10 +9,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/tasktest"
 )
@@ -169,7 +169,7 @@ func (l *lab) fromRecord(r Restore) (Script, error) {
 
 // restored runs a script for a new database, and counts the transactions in it.
 func (l *lab) restored(script Script) (int, error) {
-	defer func() { _ = l.exec("DROP DATABASE " + mssql.Name(script.Database)) }()
+	defer func() { _ = l.exec("DROP DATABASE " + sqlserver.Name(script.Database)) }()
 	if err := l.exec(script.SQL); err != nil {
 		return 0, fmt.Errorf("%w\n%s", err, script.SQL)
 	}

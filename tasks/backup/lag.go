@@ -5,10 +5,10 @@ import (
 	"database/sql"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/value"
 )
 
 // lag is what a restore must know of a backup that a secondary replica took. It
@@ -37,14 +37,14 @@ const (
 FROM sys.dm_hadr_database_replica_states WHERE is_local = 1 AND database_id = DB_ID(@p1)`
 )
 
-func readPosition(ctx context.Context, pool *mssql.Pool, database string) position {
+func readPosition(ctx context.Context, pool *sqlserver.Pool, database string) position {
 	type row struct {
 		position
 		utc time.Time
 	}
-	rows, err := mssql.Glance(ctx, pool, groupViews, func(ctx context.Context, s *mssql.Session) ([]row, error) {
+	rows, err := sqlserver.Glance(ctx, pool, groupViews, func(ctx context.Context, s *sqlserver.Session) ([]row, error) {
 		fields := func(r *row) []any { return []any{&r.now, &r.utc, &r.primary, &r.commit, &r.committedAt} }
-		return mssql.Query(ctx, s, positionQuery, fields, database)
+		return sqlserver.Query(ctx, s, positionQuery, fields, database)
 	})
 	if err != nil || len(rows) == 0 {
 		return position{}
@@ -60,7 +60,7 @@ func (p position) isSecondary(db tasks.Database) bool {
 
 // measureLag asks the primary about a backup that has ended, and that began at a position.
 func measureLag(ctx context.Context, in tasks.Input, began position) *lag {
-	names, _ := mssql.Glance(ctx, in.Pool, groupViews, func(ctx context.Context, s *mssql.Session) ([]string, error) {
+	names, _ := sqlserver.Glance(ctx, in.Pool, groupViews, func(ctx context.Context, s *sqlserver.Session) ([]string, error) {
 		return tasks.ReplicaNames(ctx, s, in.Database.Name)
 	})
 	for _, peer := range tasks.Reach(ctx, in, names, backupPatience) {

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/value"
 )
 
 // ledger gathers all that retention knows of a database's backups, from every

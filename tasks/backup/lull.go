@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 // longestLull bounds the delay from what a lull cannot foresee, such as another tool's backup.

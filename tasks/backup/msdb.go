@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // backup is what it takes to restore one backup set.
@@ -76,8 +76,8 @@ type stripeRow struct {
 }
 
 // readBackups lists the backup sets that meet a condition on backupset, as s.
-func readBackups(ctx context.Context, s *mssql.Session, condition string, args ...any) ([]backup, error) {
-	rows, err := mssql.Query(ctx, s, fmt.Sprintf(backupsQuery, condition), func(r *stripeRow) []any {
+func readBackups(ctx context.Context, s *sqlserver.Session, condition string, args ...any) ([]backup, error) {
+	rows, err := sqlserver.Query(ctx, s, fmt.Sprintf(backupsQuery, condition), func(r *stripeRow) []any {
 		return []any{&r.setID, &r.ID, &r.kind, &r.CopyOnly, &r.First, &r.Last, &r.Checkpoint, &r.Base, &r.lastFull, &r.ForkPoint,
 			&r.Family, &r.FirstFork, &r.LastFork, &r.Started, &r.Finished, &r.zone, &r.now, &r.utc, &r.Position, &r.recovery, &r.BulkLogged,
 			&r.Unusable, &r.thumbprint, &r.taker, &r.mirror, &r.device, &r.path}
@@ -119,13 +119,13 @@ func (r stripeRow) describe() backup {
 	return b
 }
 
-func lastBackupID(ctx context.Context, s *mssql.Session) (id int64, err error) {
+func lastBackupID(ctx context.Context, s *sqlserver.Session) (id int64, err error) {
 	err = s.Row(ctx, "SELECT ISNULL(MAX(backup_set_id), 0) FROM msdb.dbo.backupset", &id)
 	return id, err
 }
 
 // addFiles reads the database's files as each of the backups found them.
-func addFiles(ctx context.Context, s *mssql.Session, database string, backups []*backup) error {
+func addFiles(ctx context.Context, s *sqlserver.Session, database string, backups []*backup) error {
 	const dropped = "8"
 	byID, first := map[int64]*backup{}, backups[0].setID
 	for _, b := range backups {
@@ -135,7 +135,7 @@ func addFiles(ctx context.Context, s *mssql.Session, database string, backups []
 		set int64
 		dataFile
 	}
-	rows, err := mssql.Query(ctx, s, `SELECT f.backup_set_id, f.logical_name, f.physical_name
+	rows, err := sqlserver.Query(ctx, s, `SELECT f.backup_set_id, f.logical_name, f.physical_name
 FROM msdb.dbo.backupset AS s JOIN msdb.dbo.backupfile AS f ON f.backup_set_id = s.backup_set_id
 WHERE s.backup_set_id >= @p1 AND s.database_name = @p2 AND f.state <> `+dropped+` ORDER BY f.backup_set_id, f.file_number`,
 		func(r *row) []any { return []any{&r.set, &r.Name, &r.Path} }, first, database)
@@ -149,7 +149,7 @@ WHERE s.backup_set_id >= @p1 AND s.database_name = @p2 AND f.state <> `+dropped+
 
 // addKeys names what the backups are encrypted with. The first also gets the
 // database's own encryptor, as it is now: msdb does not keep that.
-func addKeys(ctx context.Context, s *mssql.Session, database string, backups []*backup) error {
+func addKeys(ctx context.Context, s *sqlserver.Session, database string, backups []*backup) error {
 	described := map[string]string{}
 	for _, b := range backups {
 		if len(b.thumbprint) == 0 {
@@ -167,7 +167,7 @@ func addKeys(ctx context.Context, s *mssql.Session, database string, backups []*
 	if backups[0].Type == chain.Log {
 		return nil
 	}
-	encrypted, err := mssql.Query(ctx, s, "SELECT database_id FROM sys.databases WHERE name = @p1 AND is_encrypted = 1",
+	encrypted, err := sqlserver.Query(ctx, s, "SELECT database_id FROM sys.databases WHERE name = @p1 AND is_encrypted = 1",
 		func(id *int) []any { return []any{id} }, database)
 	if err != nil || len(encrypted) == 0 {
 		return err
@@ -184,14 +184,14 @@ func addKeys(ctx context.Context, s *mssql.Session, database string, backups []*
 	return nil
 }
 
-func describeKey(ctx context.Context, s *mssql.Session, thumbprint []byte) (string, error) {
+func describeKey(ctx context.Context, s *sqlserver.Session, thumbprint []byte) (string, error) {
 	for kind, view := range map[string]string{"certificate": "sys.certificates", "asymmetric key": "sys.asymmetric_keys"} {
-		names, err := mssql.Query(ctx, s, fmt.Sprintf("SELECT name FROM %s WHERE thumbprint = 0x%X", view, thumbprint), func(name *string) []any { return []any{name} })
+		names, err := sqlserver.Query(ctx, s, fmt.Sprintf("SELECT name FROM %s WHERE thumbprint = 0x%X", view, thumbprint), func(name *string) []any { return []any{name} })
 		if err != nil {
 			return "", err
 		}
 		if len(names) > 0 {
-			return fmt.Sprintf("%s %s with thumbprint 0x%X", kind, mssql.Name(names[0]), thumbprint), nil
+			return fmt.Sprintf("%s %s with thumbprint 0x%X", kind, sqlserver.Name(names[0]), thumbprint), nil
 		}
 	}
 	return fmt.Sprintf("the certificate or key with thumbprint 0x%X", thumbprint), nil

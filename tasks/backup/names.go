@@ -17,8 +17,8 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/value"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/value"
 )
 
 // Task is a backup job's options.

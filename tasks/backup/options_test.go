@@ -7,10 +7,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/tasktest"
+	"github.com/maintd/maintd/value"
 )
 
 func job(t testing.TB, options string) *Task {
@@ -63,7 +63,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 func pathsOf(t testing.TB, options, server string, db tasks.Database) ([][]string, error) {
 	o := job(t, options)
 	at := time.Date(2027, 3, 4, 5, 6, 7, 0, time.FixedZone("", 3600))
-	in := tasks.Input{Server: mssql.Server{Name: server}, Database: db}
+	in := tasks.Input{Server: sqlserver.Server{Name: server}, Database: db}
 	return naming{o, in, site{Directory: `D:\`, Cluster: "CL"}, at, "TAG", o.stripes(in.Server, 0)}.paths()
 }
 
@@ -127,7 +127,7 @@ func TestStripesFollowTheSize(t *testing.T) {
 		{`url: 'https://a/b', max_file_size: 1TB`, 400 * value.GB, 3},
 		{`url: 's3://a/b'`, 400 * value.GB, 5},
 	} {
-		if got := job(t, c.options).stripes(mssql.Server{}, c.size); got != c.want {
+		if got := job(t, c.options).stripes(sqlserver.Server{}, c.size); got != c.want {
 			t.Errorf("%s at %v: %d files, want %d", c.options, c.size, got, c.want)
 		}
 	}

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/value"
 )
 
 // Plan decides whether this server backs the database up, and with which type.
@@ -38,7 +38,7 @@ func (t *Task) Plan(ctx context.Context, in tasks.Input) (tasks.Plan, error) {
 
 // leftOut says why a database gets no backup, from what sys.databases tells.
 // A state that someone chose is a skip. Any other fails the run.
-func (t *Task) leftOut(server mssql.Server, db tasks.Database) tasks.Skip {
+func (t *Task) leftOut(server sqlserver.Server, db tasks.Database) tasks.Skip {
 	skip := func(reason string) tasks.Skip { return tasks.Skip{Reason: reason} }
 	switch {
 	case db.Name == "tempdb":
@@ -67,7 +67,7 @@ const simpleRecovery = "the database is in simple recovery"
 type planner struct {
 	*Task
 	in      tasks.Input
-	session *mssql.Session
+	session *sqlserver.Session
 	state   state
 	plan    tasks.Plan
 }
@@ -79,7 +79,7 @@ func (p *planner) decide(ctx context.Context) (err error) {
 	}
 	if p.Type == chain.Log && !p.IncludeLogShipped {
 		switch shipped, err := p.shipped(ctx); {
-		case mssql.Denied(err):
+		case sqlserver.Denied(err):
 			return fmt.Errorf("cannot tell whether the database is log-shipped; grant SELECT on msdb.dbo.log_shipping_primary_databases, or set include_log_shipped: %w", err)
 		case err != nil:
 			return err
@@ -127,11 +127,11 @@ func (p *planner) addUnlessPreferredDoes(ctx context.Context) error {
 
 // shipped waits for msdb only if someone else may have backed the log up since maintd's last backup.
 func (p *planner) shipped(ctx context.Context) (bool, error) {
-	read := func(ctx context.Context, s *mssql.Session) (bool, error) {
+	read := func(ctx context.Context, s *sqlserver.Session) (bool, error) {
 		return logShipped(ctx, s, p.in.Database.Name)
 	}
-	shipped, err := mssql.Glance(ctx, p.in.Pool, "msdb", read)
-	if err == nil || mssql.Denied(err) || ctx.Err() != nil {
+	shipped, err := sqlserver.Glance(ctx, p.in.Pool, "msdb", read)
+	if err == nil || sqlserver.Denied(err) || ctx.Err() != nil {
 		return shipped, err
 	}
 	own, err := recallRecords(p.in.Memory, groupScope(p.in), p.in.Database.Name, latestFact)
@@ -149,7 +149,7 @@ func (p *planner) missingBaseNow(ctx context.Context) (string, error) {
 	if p.Type != chain.Log {
 		return p.missingBase(ctx, p.session, p.in, p.state)
 	}
-	missing, err := p.findBase(ctx, p.in, p.state, func(read fullReader) ([]backup, error) { return mssql.Glance(ctx, p.in.Pool, "msdb", read) })
+	missing, err := p.findBase(ctx, p.in, p.state, func(read fullReader) ([]backup, error) { return sqlserver.Glance(ctx, p.in.Pool, "msdb", read) })
 	if err != nil && ctx.Err() == nil {
 		p.plan.Warnings = append(p.plan.Warnings, "cannot tell whether each log chain starts from a full backup: "+err.Error())
 		return "", nil
@@ -180,7 +180,7 @@ func (t *Task) refusesFull(missing string) string {
 }
 
 func (t *Task) fullInstead(db tasks.Database, why string) string {
-	return fmt.Sprintf("the %s backup of %s becomes a full one: %s", t.Type, mssql.Name(db.Name), why)
+	return fmt.Sprintf("the %s backup of %s becomes a full one: %s", t.Type, sqlserver.Name(db.Name), why)
 }
 
 func (p *planner) onSecondary(ctx context.Context) error {
@@ -286,7 +286,7 @@ func (p *planner) add(ctx context.Context, step intent, reason string) (err erro
 	if problem := o.unsupported(p.in.Server); problem != "" {
 		return p.skip(problem, true)
 	}
-	if p.state.encrypted && p.in.Server.Edition == mssql.AzureInstance {
+	if p.state.encrypted && p.in.Server.Edition == sqlserver.AzureInstance {
 		ids, err := readServiceManaged(ctx, p.session)
 		if err != nil {
 			return err
@@ -346,8 +346,8 @@ func (p *planner) preview(ctx context.Context) error {
 	return nil
 }
 
-func logShipped(ctx context.Context, s *mssql.Session, database string) (bool, error) {
-	rows, err := mssql.Query(ctx, s, "SELECT 1 FROM msdb.dbo.log_shipping_primary_databases WHERE primary_database = @p1",
+func logShipped(ctx context.Context, s *sqlserver.Session, database string) (bool, error) {
+	rows, err := sqlserver.Query(ctx, s, "SELECT 1 FROM msdb.dbo.log_shipping_primary_databases WHERE primary_database = @p1",
 		func(one *int) []any { return []any{one} }, database)
 	return len(rows) > 0, err
 }

@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 var seeds = flag.Int("seeds", 2, "how many seeded histories TestRetentionNeverCostsARestorePoint plays")

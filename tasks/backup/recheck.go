@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 // recheckInterval outlasts a verification, so that a log job does not queue behind one.

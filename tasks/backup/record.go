@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 // The kinds of fact that backups keep about a database. Only the first grows,

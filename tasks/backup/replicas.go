@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 // How long a run waits for another replica to let it in: before a backup, and
@@ -20,7 +20,7 @@ const (
 )
 
 // allReplicas reaches the database's other replicas, for a caller who needs every one.
-func allReplicas(ctx context.Context, s *mssql.Session, in tasks.Input) ([]tasks.Replica, error) {
+func allReplicas(ctx context.Context, s *sqlserver.Session, in tasks.Input) ([]tasks.Replica, error) {
 	if !in.Database.Replicated || in.Server.ContainedGroup != "" { // a contained group's replicas share their msdb
 		return nil, nil
 	}
@@ -59,22 +59,22 @@ func (t *Task) notOnSecondary(in tasks.Input) string {
 }
 
 // preferredHere reports whether this replica is preferred for backups, and able.
-func preferredHere(ctx context.Context, s *mssql.Session, database string) (bool, error) {
-	rows, err := mssql.Query(ctx, s, `SELECT 1 FROM sys.dm_hadr_database_replica_states
+func preferredHere(ctx context.Context, s *sqlserver.Session, database string) (bool, error) {
+	rows, err := sqlserver.Query(ctx, s, `SELECT 1 FROM sys.dm_hadr_database_replica_states
 WHERE is_local = 1 AND database_id = DB_ID(@p1) AND synchronization_state IN (1, 2) AND sys.fn_hadr_backup_is_preferred_replica(@p1) = 1`,
 		func(one *int) []any { return []any{one} }, database)
-	if mssql.Denied(err) {
+	if sqlserver.Denied(err) {
 		return false, nil
 	}
 	return len(rows) > 0, err
 }
 
 // resolving reports a replica that has no role, which the role function does not tell from a secondary.
-func resolving(ctx context.Context, s *mssql.Session, database string) (bool, error) {
-	rows, err := mssql.Query(ctx, s, `SELECT 1 FROM sys.databases AS d
+func resolving(ctx context.Context, s *sqlserver.Session, database string) (bool, error) {
+	rows, err := sqlserver.Query(ctx, s, `SELECT 1 FROM sys.databases AS d
 JOIN sys.dm_hadr_availability_replica_states AS r ON r.replica_id = d.replica_id WHERE d.name = @p1 AND r.role = 0`,
 		func(one *int) []any { return []any{one} }, database)
-	if mssql.Denied(err) {
+	if sqlserver.Denied(err) {
 		return false, nil
 	}
 	return len(rows) > 0, err
@@ -88,7 +88,7 @@ func groupScope(in tasks.Input) string {
 	return in.Instance
 }
 
-func onPool[T any](ctx context.Context, pool *mssql.Pool, read func(*mssql.Session) (T, error)) (found T, err error) {
+func onPool[T any](ctx context.Context, pool *sqlserver.Pool, read func(*sqlserver.Session) (T, error)) (found T, err error) {
 	s, err := pool.Catalog(ctx, "")
 	if err != nil {
 		return found, err

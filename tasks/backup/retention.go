@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/value"
 )
 
 func (t *Task) retention(expired []string) tasks.Step {
@@ -111,7 +111,7 @@ type verdict struct {
 
 func (v verdict) warnings(db tasks.Database) []string {
 	if v.hold != "" {
-		return append(v.notes, "no backup of "+mssql.Name(db.Name)+" is deleted: "+v.hold)
+		return append(v.notes, "no backup of "+sqlserver.Name(db.Name)+" is deleted: "+v.hold)
 	}
 	return v.notes
 }
@@ -120,7 +120,7 @@ func (v verdict) paths() []string { return filesOf(v.expired) }
 
 // judge decides which of this server's backups have expired. It changes
 // nothing. planned are backups to take as done, for a preview.
-func (t *Task) judge(ctx context.Context, s *mssql.Session, in tasks.Input, planned []record) (verdict, error) {
+func (t *Task) judge(ctx context.Context, s *sqlserver.Session, in tasks.Input, planned []record) (verdict, error) {
 	peers, err := allReplicas(ctx, s, in)
 	if err != nil {
 		if s.Lost() || ctx.Err() != nil {
@@ -169,7 +169,7 @@ func (t *Task) judge(ctx context.Context, s *mssql.Session, in tasks.Input, plan
 		case err == nil:
 		case ctx.Err() == nil && holder.Pool != in.Pool:
 			return verdict{hold: fmt.Sprintf("the msdb of replica %s cannot be read: %v", holder.Name, err)}, nil
-		case mssql.Classify(err) == mssql.Busy:
+		case sqlserver.Classify(err) == sqlserver.Busy:
 			return verdict{hold: "another session has locked the backup history in msdb"}, nil
 		default:
 			return verdict{}, err

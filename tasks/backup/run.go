@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 	"github.com/maintd/maintd/tasks/checkdb"
 )
 
@@ -33,7 +33,7 @@ const (
 )
 
 // errsBeforeWriting are those that end a backup before it has written anything.
-var errsBeforeWriting = []int32{mssql.LockTimedOut, errOtherBackup, errNoBase, errCannotOpen, errSimpleRecovery, errNoChain, errServiceManaged}
+var errsBeforeWriting = []int32{sqlserver.LockTimedOut, errOtherBackup, errNoBase, errCannotOpen, errSimpleRecovery, errNoChain, errServiceManaged}
 
 // processed is message 3014, which only a finished backup sends. It tells what
 // an error in msdb hides: the driver gives only the first failing statement's numbers.
@@ -107,14 +107,14 @@ func (r *runner) backUp(ctx context.Context, step intent) error {
 	messages, err := x.Exec(ctx, statement)
 	r.result.Output = strings.Join(messages, "\n")
 	a.Outcome = outcomeOf(messages, err)
-	if a.Outcome == succeeded && len(mssql.Numbers(err)) > 0 {
+	if a.Outcome == succeeded && len(sqlserver.Numbers(err)) > 0 {
 		r.noteLSNs(ctx, &a, st)
 	}
 	if a.Outcome == succeeded && a.Lag != nil {
 		a.Lag = measureLag(ctx, x.Input, r.position)
 	}
 	r.remember(a.fact(x.Input))
-	if a.Outcome != succeeded && mssql.Classify(err) == mssql.Corrupt {
+	if a.Outcome != succeeded && sqlserver.Classify(err) == sqlserver.Corrupt {
 		// Recorded at once, since another job's retention may be about to begin.
 		err = errors.Join(err, x.Memory.Record(checkdb.FoundBy(x.Input, statement)))
 	}
@@ -122,7 +122,7 @@ func (r *runner) backUp(ctx context.Context, step intent) error {
 		return err // the statement may still be running: Settle looks once it is not
 	}
 	err = r.conclude(ctx, a, st, withCause(err, unprepared))
-	if mssql.Has(err, errTooManyBlocks) {
+	if sqlserver.Has(err, errTooManyBlocks) {
 		return r.widen(step, err)
 	}
 	return err
@@ -131,8 +131,8 @@ func (r *runner) backUp(ctx context.Context, step intent) error {
 // withCause adds why a directory could not be made, if that is why the backup failed.
 func withCause(failure, unprepared error) error {
 	switch {
-	case !mssql.Has(failure, errCannotOpen):
-	case !mssql.Denied(unprepared):
+	case !sqlserver.Has(failure, errCannotOpen):
+	case !sqlserver.Denied(unprepared):
 		return errors.Join(failure, unprepared)
 	case noPath.MatchString(failure.Error()):
 		return fmt.Errorf("%w\nonly a sysadmin can create that directory; create it, or set folder: ''", failure)
@@ -198,11 +198,11 @@ func (r *runner) noteLSNs(ctx context.Context, a *attempt, before state) {
 
 func outcomeOf(messages []string, err error) outcome {
 	switch {
-	case err == nil, mssql.Has(err, errNotRecorded), slices.ContainsFunc(messages, processed.MatchString):
+	case err == nil, sqlserver.Has(err, errNotRecorded), slices.ContainsFunc(messages, processed.MatchString):
 		return succeeded
-	case !mssql.Has(err, mssql.Terminating): // it may be msdb's error, after a backup that is whole
+	case !sqlserver.Has(err, sqlserver.Terminating): // it may be msdb's error, after a backup that is whole
 		return ""
-	case mssql.Denied(err), mssql.Has(err, errsBeforeWriting...):
+	case sqlserver.Denied(err), sqlserver.Has(err, errsBeforeWriting...):
 		return notBegun
 	}
 	return failed
@@ -241,18 +241,18 @@ func (r *runner) prepare(ctx context.Context, o *Task, step intent, st state) (a
 	}
 	for _, path := range a.paths() {
 		if taken[path] {
-			return a, nil, mssql.Mark(mssql.Transient, fmt.Errorf("%s exists already", path))
+			return a, nil, sqlserver.Mark(sqlserver.Transient, fmt.Errorf("%s exists already", path))
 		}
 	}
 	// This only narrows the search for the backup's row, so the backup does without it.
-	a.After, _ = mssql.Glance(ctx, x.Pool, "msdb", lastBackupID)
+	a.After, _ = sqlserver.Glance(ctx, x.Pool, "msdb", lastBackupID)
 
 	patience := lockPatience
 	if step.Type == chain.Log {
 		patience = logLockPatience
 	}
 	// At the session's low priority, the backup's row in msdb would lose every deadlock.
-	if _, err := x.Session.Exec(ctx, mssql.LockTimeoutSQL(patience)+" SET DEADLOCK_PRIORITY NORMAL;"); err != nil {
+	if _, err := x.Session.Exec(ctx, sqlserver.LockTimeoutSQL(patience)+" SET DEADLOCK_PRIORITY NORMAL;"); err != nil {
 		return a, nil, err
 	}
 	return a, unprepared, x.Memory.Record(a.fact(x.Input), x.Fact(termsFact, x.Job, tasks.Encode(r.terms())))
@@ -269,8 +269,8 @@ func (r *runner) conclude(ctx context.Context, a attempt, st state, failure erro
 		written = &a.record
 	}
 	taken := written != nil && (a.Outcome == succeeded || written.ID != "")
-	if !taken && a.Type == chain.Log && mssql.Has(failure, mssql.LockTimedOut, errOtherBackup) {
-		return mssql.Mark(mssql.Away, failure) // it comes again, for as long as another backup would wait
+	if !taken && a.Type == chain.Log && sqlserver.Has(failure, sqlserver.LockTimedOut, errOtherBackup) {
+		return sqlserver.Mark(sqlserver.Away, failure) // it comes again, for as long as another backup would wait
 	}
 	if err := r.settleLater(a.Type, written); err != nil {
 		r.warn("cannot tell what earlier backups left: " + err.Error())
@@ -283,7 +283,7 @@ func (r *runner) conclude(ctx context.Context, a attempt, st state, failure erro
 		return r.refused(ctx, st, failure)
 	case written.Unusable != "":
 		return fmt.Errorf("the server cannot read %s, which it has just written", a.Copies[0][0])
-	case len(mssql.Numbers(failure)) > 0:
+	case len(sqlserver.Numbers(failure)) > 0:
 		r.warn("the backup is whole, but msdb failed to record it: " + failure.Error())
 	}
 	r.follow(*written)
@@ -327,16 +327,16 @@ func (r *runner) sendAfter(kind chain.Type, step tasks.Step) {
 func (r *runner) refused(ctx context.Context, st state, err error) error {
 	missing := noBase
 	switch {
-	case mssql.Has(err, errSimpleRecovery):
+	case sqlserver.Has(err, errSimpleRecovery):
 		r.result.Skipped = simpleRecovery
 		return nil
-	case mssql.Has(err, errServiceManaged):
+	case sqlserver.Has(err, errServiceManaged):
 		r.result.Skipped = serviceManaged
 		r.result.Skips = append(r.result.Skips, serviceManagedSkip(r.x.Database))
 		return nil
-	case !mssql.Has(err, errNoBase, errNoChain), r.x.Database.Secondary:
+	case !sqlserver.Has(err, errNoBase, errNoChain), r.x.Database.Secondary:
 		return err
-	case mssql.Has(err, errNoChain):
+	case sqlserver.Has(err, errNoChain):
 		missing = noChain
 	}
 	if refusal := r.refusesFull(missing); refusal != "" {

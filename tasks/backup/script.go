@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // Restore asks for a restore script.
@@ -52,7 +52,7 @@ type GapError struct {
 }
 
 func (e *GapError) Error() string {
-	return fmt.Sprintf("%s cannot be restored as asked: %v", mssql.Name(e.Database), e.Gap)
+	return fmt.Sprintf("%s cannot be restored as asked: %v", sqlserver.Name(e.Database), e.Gap)
 }
 
 func (e *GapError) Unwrap() error { return e.Gap }
@@ -119,7 +119,7 @@ func (w *scripter) write(chosen sequence) Script {
 	if script.Reaches.IsZero() {
 		end = "the end of its backups"
 	}
-	title := fmt.Sprintf("Restores %s to %s, from %s.", mssql.Name(w.target()), end, sourceNames[w.source])
+	title := fmt.Sprintf("Restores %s to %s, from %s.", sqlserver.Name(w.target()), end, sourceNames[w.source])
 	lines := []string{comment(title)}
 	for _, key := range script.Keys {
 		lines = append(lines, comment("Needs in master: "+key+"."))
@@ -188,7 +188,7 @@ func (w *scripter) tailSQL(last *backup) []string {
 	with := tail.Access.clauses("BACKUP")
 	with.add(w.As == "", "NO_TRUNCATE, NORECOVERY")
 	with.add(w.As != "", "COPY_ONLY")
-	statement := "BACKUP LOG " + mssql.Name(w.Database) + " TO " + devices(tail.Copies[0]) + with.String() + ";"
+	statement := "BACKUP LOG " + sqlserver.Name(w.Database) + " TO " + devices(tail.Copies[0]) + with.String() + ";"
 	var advice string
 	switch {
 	case w.tail != nil && w.As == "":
@@ -222,7 +222,7 @@ func (w *scripter) restoresSQL(chosen sequence) []string {
 	if w.replacesMaster() {
 		return []string{w.restoreSQL(chosen.last(), moved, "RECOVERY")}
 	}
-	unfinished := "CAST(DATABASEPROPERTYEX(" + mssql.Literal(w.target()) + ", 'Status') AS nvarchar(128)) = N'RESTORING'"
+	unfinished := "CAST(DATABASEPROPERTYEX(" + sqlserver.Literal(w.target()) + ", 'Status') AS nvarchar(128)) = N'RESTORING'"
 	var lines []string
 	mayBeOnline := false
 	for i, step := range chosen.Steps {
@@ -231,17 +231,17 @@ func (w *scripter) restoresSQL(chosen sequence) []string {
 		}
 		recovers := step.MayStop && (chosen.Unsure || i < len(chosen.Steps)-1)
 		var ending clauses
-		ending.add(step.StopAt, "STOPAT = "+mssql.Literal(chosen.Reaches.Format("2006-01-02T15:04:05.000")))
-		ending.add(step.StopBefore != "", "STOPBEFOREMARK = "+mssql.Literal("lsn:"+string(step.StopBefore)))
+		ending.add(step.StopAt, "STOPAT = "+sqlserver.Literal(chosen.Reaches.Format("2006-01-02T15:04:05.000")))
+		ending.add(step.StopBefore != "", "STOPBEFOREMARK = "+sqlserver.Literal("lsn:"+string(step.StopBefore)))
 		ending.add(recovers, "RECOVERY")
 		ending.add(!recovers, "NORECOVERY")
 		lines = append(lines, w.restoreSQL(chosen.backups[i], moved, ending...))
 		mayBeOnline = mayBeOnline || recovers
 	}
 	if chosen.Unsure {
-		return append(lines, "IF "+unfinished, "RAISERROR("+mssql.Literal(shortOfStop)+", 16, 1);")
+		return append(lines, "IF "+unfinished, "RAISERROR("+sqlserver.Literal(shortOfStop)+", 16, 1);")
 	}
-	recovery := "RESTORE DATABASE " + mssql.Name(w.target()) + " WITH RECOVERY;"
+	recovery := "RESTORE DATABASE " + sqlserver.Name(w.target()) + " WITH RECOVERY;"
 	if mayBeOnline {
 		return append(lines, "IF @@ERROR = 0 AND "+unfinished, recovery)
 	}
@@ -257,11 +257,11 @@ func (w *scripter) restoreSQL(b *backup, moved map[string]bool, ending ...string
 	with := b.Access.clauses("RESTORE")
 	with.add(b.Position > 1, fmt.Sprintf("FILE = %d", b.Position))
 	for _, file := range b.Files {
-		with.add(!moved[file.Name], "MOVE "+mssql.Literal(file.Name)+" TO "+mssql.Literal(w.destination(file)))
+		with.add(!moved[file.Name], "MOVE "+sqlserver.Literal(file.Name)+" TO "+sqlserver.Literal(w.destination(file)))
 		moved[file.Name] = true
 	}
 	with = append(with, ending...)
-	return verb + mssql.Name(w.target()) + " FROM " + devices(b.Copies[0]) + "\n  WITH " + strings.Join(with, ",\n    ") + ";"
+	return verb + sqlserver.Name(w.target()) + " FROM " + devices(b.Copies[0]) + "\n  WITH " + strings.Join(with, ",\n    ") + ";"
 }
 
 // destination puts a new database's files beside the original's.

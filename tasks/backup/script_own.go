@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 // Own is what maintd knows of a database's backups that msdb does not.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 const recordNote = "The files were not checked. The record knows neither backups that others took, nor a restore after its last backup."
@@ -75,7 +75,7 @@ func ofServer(records []record, server, database string) ([]record, error) {
 	}
 	names := slices.Sorted(maps.Keys(servers))
 	if len(names) == 0 || server != "" && !containsFold(names, server) {
-		return nil, fmt.Errorf("maintd has no record of a backup of %s there; check the spelling and letter case, and --state", mssql.Name(database))
+		return nil, fmt.Errorf("maintd has no record of a backup of %s there; check the spelling and letter case, and --state", sqlserver.Name(database))
 	}
 	subject := server
 	if subject == "" {
@@ -95,7 +95,7 @@ func ofServer(records []record, server, database string) ([]record, error) {
 		}
 	}
 	if server == "" && len(holders) < len(names) {
-		return nil, fmt.Errorf("%s each have a database %s; choose one with --server", strings.Join(names, " and "), mssql.Name(database))
+		return nil, fmt.Errorf("%s each have a database %s; choose one with --server", strings.Join(names, " and "), sqlserver.Name(database))
 	}
 	return slices.DeleteFunc(records, func(r record) bool { return !holders[r.server] }), nil
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator/estate"
 )
 
 func (l *lab) setLag(lag time.Duration) {

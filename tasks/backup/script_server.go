@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 // ScriptFromServer writes a restore script from msdb, whoever took the backups,
@@ -19,18 +19,18 @@ import (
 // Of peers, only the replicas of the database's availability group are read. It
 // passes over backups whose files the server finds missing, and those that
 // maintd's record rules out. If the backups do not suffice, the error is a *GapError.
-func ScriptFromServer(ctx context.Context, pool *mssql.Pool, peers []*mssql.Pool, own Own, r Restore) (Script, error) {
+func ScriptFromServer(ctx context.Context, pool *sqlserver.Pool, peers []*sqlserver.Pool, own Own, r Restore) (Script, error) {
 	if r.As != "" {
 		if _, err := tasks.ReadDatabase(ctx, pool, r.As); err == nil {
-			return Script{}, fmt.Errorf("a database %s exists already; drop it, or choose another name for --as", mssql.Name(r.As))
+			return Script{}, fmt.Errorf("a database %s exists already; drop it, or choose another name for --as", sqlserver.Name(r.As))
 		}
 	}
 	h := &history{
 		scripter: scripter{Restore: r, source: "msdb"},
 		in:       tasks.Input{Pool: pool, Peers: peers},
 		own:      own,
-		servers:  map[string]*mssql.Session{},
-		sessions: map[*backup]*mssql.Session{},
+		servers:  map[string]*sqlserver.Session{},
+		sessions: map[*backup]*sqlserver.Session{},
 		checked:  map[*backup]bool{},
 		noAccess: map[*backup]bool{},
 	}
@@ -69,9 +69,9 @@ type history struct {
 	group   group
 	backups []*backup
 	// servers reach those that were read, by their instances, and sessions the one that listed or took each backup.
-	servers  map[string]*mssql.Session
-	sessions map[*backup]*mssql.Session
-	open     []*mssql.Session
+	servers  map[string]*sqlserver.Session
+	sessions map[*backup]*sqlserver.Session
+	open     []*sqlserver.Session
 	checked  map[*backup]bool
 	// noAccess marks the backups at a URL of which it is not known what it takes to read them.
 	noAccess map[*backup]bool
@@ -92,7 +92,7 @@ func (h *history) read(ctx context.Context) (err error) {
 		return err
 	}
 	h.in.Database, err = tasks.ReadDatabase(ctx, h.in.Pool, h.Database)
-	if mssql.Classify(err) == mssql.Vanished {
+	if sqlserver.Classify(err) == sqlserver.Vanished {
 		return nil
 	}
 	if err != nil {
@@ -133,14 +133,14 @@ func (h *history) readGroup(ctx context.Context, peers []tasks.Replica) {
 		h.group.replicas = append(others, server.Name)
 	}
 	for _, r := range append(peers, tasks.Replica{Name: server.Name, Pool: h.in.Pool}) {
-		st, err := onPool(ctx, r.Pool, func(s *mssql.Session) (state, error) { return readState(ctx, s, h.Database) })
+		st, err := onPool(ctx, r.Pool, func(s *sqlserver.Session) (state, error) { return readState(ctx, s, h.Database) })
 		if err == nil {
 			h.group.offsets[strings.ToLower(r.Name)] = offsetOf(st.now)
 		}
 	}
 }
 
-func (h *history) readFrom(ctx context.Context, pool *mssql.Pool) error {
+func (h *history) readFrom(ctx context.Context, pool *sqlserver.Pool) error {
 	s, err := pool.Catalog(ctx, "")
 	if err != nil {
 		return err
@@ -302,7 +302,7 @@ var accessAdvice = map[medium]string{
 	s3:    "If the bucket needs a region, add it to its statements, in RESTORE_OPTIONS or BACKUP_OPTIONS.",
 }
 
-func missingFile(ctx context.Context, s *mssql.Session, stripes []string) (string, error) {
+func missingFile(ctx context.Context, s *sqlserver.Session, stripes []string) (string, error) {
 	for _, path := range stripes {
 		if found, err := (fileSystem{session: s}).find(ctx, path); err != nil || found == absent {
 			return "its file " + path + " is missing", err

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 func TestScriptStopsAtTheTimeInAnyZone(t *testing.T) {

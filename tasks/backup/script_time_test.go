@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 // moment is a time, and the transactions that Shop held then.

@@ -3,7 +3,7 @@ package backup
 import (
 	"time"
 
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/recovery/chain"
 )
 
 const (

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/value"
 )
 
 // attempt is a backup whose statement was, or was about to be, sent.
@@ -154,7 +154,7 @@ func (r *runner) readSince(ctx context.Context, a attempt) ([]backup, error) {
 		days := max(int(r.x.Now.Sub(a.Recorded).Hours()/24), 0) + 2
 		condition += fmt.Sprintf(" AND s.backup_finish_date > DATEADD(day, -%d, GETDATE())", days)
 	}
-	read := func(ctx context.Context, s *mssql.Session) ([]backup, error) {
+	read := func(ctx context.Context, s *sqlserver.Session) ([]backup, error) {
 		since, err := readBackups(ctx, s, condition, a.After, database)
 		i := slices.IndexFunc(since, a.describes)
 		if i < 0 {
@@ -167,9 +167,9 @@ func (r *runner) readSince(ctx context.Context, a attempt) ([]backup, error) {
 		return since, nil
 	}
 	if r.patient {
-		return onPool(ctx, r.x.Pool, func(s *mssql.Session) ([]backup, error) { return read(ctx, s) })
+		return onPool(ctx, r.x.Pool, func(s *sqlserver.Session) ([]backup, error) { return read(ctx, s) })
 	}
-	return mssql.Glance(ctx, r.x.Pool, "msdb", read)
+	return sqlserver.Glance(ctx, r.x.Pool, "msdb", read)
 }
 
 // adopt completes the record of a backup with what msdb or its header says.

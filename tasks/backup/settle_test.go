@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/tasktest"
 )
@@ -238,7 +238,7 @@ func TestLogBackupBesideAPredecessorThatStillRuns(t *testing.T) {
 		l.server.AddFault(estate.Fault{Match: "BACKUP LOG", Hang: true, RollbackSeconds: 60, Times: 1})
 		l.crashIn(task, in, work.Steps[0], time.Second)
 		in, work = l.planned(task)
-		if err := l.Step(l.t.Context(), task, in, work, work.Steps[0]).Err; mssql.Classify(err) != mssql.Away {
+		if err := l.Step(l.t.Context(), task, in, work, work.Steps[0]).Err; sqlserver.Classify(err) != sqlserver.Away {
 			t.Errorf("it would not come again: %v", err)
 		}
 		l.expectFiles(".trn", 1)
@@ -267,7 +267,7 @@ func (l *lab) deliver(task *Task, in tasks.Input, step tasks.Step) time.Time {
 	for range 2 {
 		a := l.Step(context.Background(), task, in, tasks.Work{}, step)
 		done := a.Err == nil
-		if !done && !mssql.Passing(a.Err) {
+		if !done && !sqlserver.Passing(a.Err) {
 			l.t.Fatalf("%s failed: %v", step.Kind, a.Err)
 		}
 		if !done {

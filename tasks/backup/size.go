@@ -6,17 +6,17 @@ import (
 	"database/sql"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/value"
 )
 
 // maxDevices is the most files that one backup can have, with those of its mirror.
 const maxDevices = 64
 
-func (t *Task) maxStripes(server mssql.Server) int {
-	if len(t.Mirror) > 0 || server.Edition == mssql.AzureInstance {
+func (t *Task) maxStripes(server sqlserver.Server) int {
+	if len(t.Mirror) > 0 || server.Edition == sqlserver.AzureInstance {
 		return maxDevices / 2
 	}
 	return maxDevices
@@ -43,7 +43,7 @@ func (t *Task) fileLimit() value.Size {
 }
 
 // stripes is the number of files for a backup of about that size, which is zero if it is not known.
-func (t *Task) stripes(server mssql.Server, size value.Size) int {
+func (t *Task) stripes(server sqlserver.Server, size value.Size) int {
 	outgrowsBlob := t.blobLimit() > 0 && size > t.blobLimit()
 	if size > 0 && size < t.MinStripeSize && !outgrowsBlob {
 		return 1
@@ -74,7 +74,7 @@ func (p *planner) sizeToStripe(ctx context.Context, o *Task, size value.Size) (v
 	}
 	// Only the database's own catalog has their size, and nothing tells how much of them has changed.
 	var pages value.Size
-	query := "SELECT ISNULL(SUM(CAST(size AS bigint)), 0) FROM " + mssql.Name(p.in.Database.Name) + ".sys.database_files WHERE type = 2"
+	query := "SELECT ISNULL(SUM(CAST(size AS bigint)), 0) FROM " + sqlserver.Name(p.in.Database.Name) + ".sys.database_files WHERE type = 2"
 	err := p.session.Row(ctx, query, &pages)
 	if p.session.Lost() || ctx.Err() != nil {
 		return 0, err
@@ -95,7 +95,7 @@ func (t *Task) goesByChanges() bool {
 
 // readChanges can take minutes on a large database, so it runs only for the
 // options that need it, and for a backup that may outgrow a blob.
-func (t *Task) readChanges(ctx context.Context, s *mssql.Session, in tasks.Input, st state) (c changes, known bool, err error) {
+func (t *Task) readChanges(ctx context.Context, s *sqlserver.Session, in tasks.Input, st state) (c changes, known bool, err error) {
 	mayOutgrowBlob := t.blobLimit() > 0 && st.ceiling(t.Type) > t.blobLimit()
 	switch {
 	case in.Database.Secondary, !t.goesByChanges() && !mayOutgrowBlob:
@@ -104,12 +104,12 @@ func (t *Task) readChanges(ctx context.Context, s *mssql.Session, in tasks.Input
 		var megabytes sql.NullFloat64
 		var last sql.NullTime
 		const query = "SELECT log_since_last_log_backup_mb, log_backup_time FROM sys.dm_db_log_stats(@p1)"
-		_, err = mssql.Query(ctx, s, query, func(*struct{}) []any { return []any{&megabytes, &last} }, in.Database.ID)
+		_, err = sqlserver.Query(ctx, s, query, func(*struct{}) []any { return []any{&megabytes, &last} }, in.Database.ID)
 		c.log, c.lastLog = value.Size(megabytes.Float64*float64(value.MB)), inZone(last.Time, offsetOf(st.now))
 		return c, err == nil && megabytes.Valid, err
 	case t.Type == chain.Diff:
 		err = s.Row(ctx, "SELECT SUM(allocated_extent_page_count), SUM(modified_extent_page_count) FROM "+
-			mssql.Name(in.Database.Name)+".sys.dm_db_file_space_usage", &c.allocated, &c.modified)
+			sqlserver.Name(in.Database.Name)+".sys.dm_db_file_space_usage", &c.allocated, &c.modified)
 		c.allocated, c.modified = c.allocated*pageSize, c.modified*pageSize
 		return c, err == nil, err
 	}
@@ -127,7 +127,7 @@ func (r *runner) widen(step intent, failure error) error {
 	again := r.x.Step
 	again.Intent = tasks.Encode(step)
 	r.result.More = append(r.result.More, tasks.Work{Queue: queueFor(step.Type), Steps: []tasks.Step{again}})
-	r.result.Skipped = "the backup of " + mssql.Name(r.x.Database.Name) + " outgrew its blobs, and is taken again with more files"
+	r.result.Skipped = "the backup of " + sqlserver.Name(r.x.Database.Name) + " outgrew its blobs, and is taken again with more files"
 	r.warn(r.result.Skipped)
 	return nil
 }

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/value"
 )
 
 const pageSize = 8 * value.KB
@@ -47,12 +47,12 @@ LEFT JOIN (SELECT database_id, SUM(CASE WHEN type = 0 THEN CAST(size AS bigint) 
  FROM sys.master_files WHERE database_id = DB_ID(@p1) GROUP BY database_id) AS z ON z.database_id = d.database_id
 WHERE d.database_id = DB_ID(@p1)`
 
-func readState(ctx context.Context, s *mssql.Session, database string) (state, error) {
+func readState(ctx context.Context, s *sqlserver.Session, database string) (state, error) {
 	type row struct {
 		state
 		utc time.Time
 	}
-	rows, err := mssql.Query(ctx, s, stateQuery, func(r *row) []any {
+	rows, err := sqlserver.Query(ctx, s, stateQuery, func(r *row) []any {
 		return []any{&r.now, &r.utc, &r.fork.Family, &r.fork.ID, &r.firstFork, &r.forkPoint, &r.logStart, &r.base,
 			&r.seesFiles, &r.size, &r.logSize, &r.hasContainers, &r.encrypted}
 	}, database)
@@ -60,7 +60,7 @@ func readState(ctx context.Context, s *mssql.Session, database string) (state, e
 		return state{}, fmt.Errorf("read the state of its backup chains: %w", err)
 	}
 	if len(rows) == 0 {
-		return state{}, mssql.Mark(mssql.Vanished, fmt.Errorf("database %s no longer exists", mssql.Name(database)))
+		return state{}, sqlserver.Mark(sqlserver.Vanished, fmt.Errorf("database %s no longer exists", sqlserver.Name(database)))
 	}
 	r := rows[0]
 	r.now, r.size, r.logSize = serverTime(r.now, r.utc), r.size*pageSize, r.logSize*pageSize
@@ -117,7 +117,7 @@ type site struct {
 
 func (s site) zone() *time.Location { return time.FixedZone("", int(s.Offset.Seconds())) }
 
-func (t *Task) readSite(ctx context.Context, s *mssql.Session, in tasks.Input, st state) (found site, err error) {
+func (t *Task) readSite(ctx context.Context, s *sqlserver.Session, in tasks.Input, st state) (found site, err error) {
 	found.Offset = offsetOf(st.now)
 	if t.usesDefaultDirectory() {
 		if found.Directory, err = DefaultDirectory(ctx, s, in.Server); err != nil {
@@ -126,7 +126,7 @@ func (t *Task) readSite(ctx context.Context, s *mssql.Session, in tasks.Input, s
 	}
 	if in.Database.Group != "" {
 		err = s.Row(ctx, "SELECT ISNULL(cluster_name, N'') FROM sys.dm_hadr_cluster", &found.Cluster)
-		if errors.Is(err, sql.ErrNoRows) || mssql.Denied(err) {
+		if errors.Is(err, sql.ErrNoRows) || sqlserver.Denied(err) {
 			err = nil
 		}
 	}
@@ -134,7 +134,7 @@ func (t *Task) readSite(ctx context.Context, s *mssql.Session, in tasks.Input, s
 }
 
 // DefaultDirectory is where the server puts a backup unless it is told otherwise.
-func DefaultDirectory(ctx context.Context, s *mssql.Session, server mssql.Server) (string, error) {
+func DefaultDirectory(ctx context.Context, s *sqlserver.Session, server sqlserver.Server) (string, error) {
 	var directory sql.NullString
 	var err error
 	if server.Since(2019) {
@@ -144,7 +144,7 @@ func DefaultDirectory(ctx context.Context, s *mssql.Session, server mssql.Server
 	}
 	const advice = "cannot use the server's default backup directory, so set the option directory or url"
 	switch {
-	case mssql.Denied(err), errors.Is(err, sql.ErrNoRows):
+	case sqlserver.Denied(err), errors.Is(err, sql.ErrNoRows):
 		return "", fmt.Errorf("%s: %w", advice, err)
 	case err != nil:
 		return "", fmt.Errorf("read the server's default backup directory: %w", err)

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/value"
 )
 
 // The editions of engine edition 2 that compress and encrypt, which Web does not.
@@ -16,21 +16,21 @@ const (
 	standardDeveloperEdition = -1785266663
 )
 
-func canCompress(server mssql.Server) bool {
+func canCompress(server sqlserver.Server) bool {
 	return server.Enterprise() || server.EditionID == standardEdition || server.EditionID == standardDeveloperEdition
 }
 
 // unsupported says why the server cannot take this job's backups, or is empty.
 // Nothing that was asked for is left out silently.
-func (t *Task) unsupported(server mssql.Server) string {
+func (t *Task) unsupported(server sqlserver.Server) string {
 	switch {
-	case server.Edition == mssql.AzureDatabase:
+	case server.Edition == sqlserver.AzureDatabase:
 		return "Azure SQL Database takes its own backups, and allows no others; remove it from this job"
 	case server.AmazonRDS:
 		return "Amazon RDS takes its own backups, and allows no BACKUP statement; remove it from this job"
-	case server.Edition == mssql.AzureInstance && (t.Type != chain.Full || !t.CopyOnly || t.medium() != azure):
+	case server.Edition == sqlserver.AzureInstance && (t.Type != chain.Full || !t.CopyOnly || t.medium() != azure):
 		return "a Managed Instance allows only type full with copy_only, to an https:// url"
-	case server.Edition == mssql.AzureInstance && t.CompressionAlgorithm == "qat_deflate":
+	case server.Edition == sqlserver.AzureInstance && t.CompressionAlgorithm == "qat_deflate":
 		return "a Managed Instance has no qat_deflate; choose another compression_algorithm"
 	case max(t.Files, len(t.roots(""))) > t.maxStripes(server):
 		return fmt.Sprintf("a backup can have at most %d files here", t.maxStripes(server))
@@ -40,7 +40,7 @@ func (t *Task) unsupported(server mssql.Server) string {
 		return "this edition cannot compress backups; leave the compression options out"
 	case !canCompress(server) && t.encrypts():
 		return "this edition cannot encrypt backups"
-	case t.medium() == s3 && (!server.Since(2022) || server.Edition == mssql.Express):
+	case t.medium() == s3 && (!server.Since(2022) || server.Edition == sqlserver.Express):
 		return "backup to S3 needs SQL Server 2022 or later, and not Express"
 	case (t.CompressionAlgorithm == "zstd" || t.CompressionLevel != "") && !server.Since(2025):
 		return "zstd and compression_level need SQL Server 2025 or later"
@@ -61,7 +61,7 @@ func (t *Task) transferSize() value.Size {
 }
 
 // backupSQL relies on new names: it overwrites nothing, as it has no INIT.
-func (t *Task) backupSQL(server mssql.Server, database string, encrypted bool, copies [][]string) string {
+func (t *Task) backupSQL(server sqlserver.Server, database string, encrypted bool, copies [][]string) string {
 	if encrypted {
 		t = t.underTDE(server)
 	}
@@ -69,7 +69,7 @@ func (t *Task) backupSQL(server mssql.Server, database string, encrypted bool, c
 	if t.Type == chain.Log {
 		statement = "BACKUP LOG "
 	}
-	statement += mssql.Name(database) + " TO " + devices(copies[0])
+	statement += sqlserver.Name(database) + " TO " + devices(copies[0])
 	var with clauses
 	for _, mirror := range copies[1:] {
 		statement += " MIRROR TO " + devices(mirror)
@@ -84,8 +84,8 @@ func (t *Task) backupSQL(server mssql.Server, database string, encrypted bool, c
 	with.add(t.BufferCount > 0, fmt.Sprintf("BUFFERCOUNT = %d", t.BufferCount))
 	with.add(t.transferSize() > 0, fmt.Sprintf("MAXTRANSFERSIZE = %d", t.transferSize()))
 	with.add(t.BlockSize > 0, fmt.Sprintf("BLOCKSIZE = %d", t.BlockSize))
-	with.add(t.Name != "", "NAME = "+mssql.Literal(t.Name))
-	with.add(t.Description != "", "DESCRIPTION = "+mssql.Literal(t.Description))
+	with.add(t.Name != "", "NAME = "+sqlserver.Literal(t.Name))
+	with.add(t.Description != "", "DESCRIPTION = "+sqlserver.Literal(t.Description))
 	return statement + append(with, t.access().clauses("BACKUP")...).String()
 }
 
@@ -102,9 +102,9 @@ func (t *Task) compressionSQL() string {
 }
 
 func (t *Task) encryptionSQL() string {
-	encryptor := "CERTIFICATE = " + mssql.Name(t.Certificate)
+	encryptor := "CERTIFICATE = " + sqlserver.Name(t.Certificate)
 	if t.AsymmetricKey != "" {
-		encryptor = "ASYMMETRIC KEY = " + mssql.Name(t.AsymmetricKey)
+		encryptor = "ASYMMETRIC KEY = " + sqlserver.Name(t.AsymmetricKey)
 	}
 	return fmt.Sprintf("ENCRYPTION (ALGORITHM = %s, SERVER %s)", strings.ToUpper(cmp.Or(t.EncryptionAlgorithm, "aes_256")), encryptor)
 }
@@ -137,8 +137,8 @@ type access struct {
 func (t *Task) access() access { return access{t.Credential, t.S3Region} }
 
 func (a access) clauses(verb string) (with clauses) {
-	with.add(a.Credential != "", "CREDENTIAL = "+mssql.Literal(a.Credential))
-	with.add(a.S3Region != "", verb+"_OPTIONS = "+mssql.Literal(`{"s3":{"region":"`+a.S3Region+`"}}`))
+	with.add(a.Credential != "", "CREDENTIAL = "+sqlserver.Literal(a.Credential))
+	with.add(a.S3Region != "", verb+"_OPTIONS = "+sqlserver.Literal(`{"s3":{"region":"`+a.S3Region+`"}}`))
 	return with
 }
 
@@ -149,7 +149,7 @@ func devices(paths []string) string {
 		if mediumOf(path) == disk {
 			kind = "DISK = "
 		}
-		list[i] = kind + mssql.Literal(path)
+		list[i] = kind + sqlserver.Literal(path)
 	}
 	return strings.Join(list, ", ")
 }

@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/value"
 )
 
 // Definition introduces the task.
@@ -96,16 +96,16 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (result tasks.Result,
 // mustFail keeps an error from passing as a skip or a deferral. Only a database
 // that is really gone needs no backup.
 func mustFail(ctx context.Context, in tasks.Input, err error) error {
-	switch mssql.Classify(err) {
-	case mssql.Vanished:
-		if _, again := tasks.ReadDatabase(ctx, in.Pool, in.Database.Name); mssql.Classify(again) == mssql.Vanished {
+	switch sqlserver.Classify(err) {
+	case sqlserver.Vanished:
+		if _, again := tasks.ReadDatabase(ctx, in.Pool, in.Database.Name); sqlserver.Classify(again) == sqlserver.Vanished {
 			return again
 		}
-		return mssql.Mark(mssql.Permanent, err)
-	case mssql.Unavailable:
-		return mssql.Mark(mssql.Permanent, err)
-	case mssql.Busy:
-		return mssql.Mark(mssql.Transient, err)
+		return sqlserver.Mark(sqlserver.Permanent, err)
+	case sqlserver.Unavailable:
+		return sqlserver.Mark(sqlserver.Permanent, err)
+	case sqlserver.Busy:
+		return sqlserver.Mark(sqlserver.Transient, err)
 	}
 	return err
 }

@@ -3,9 +3,9 @@ package backup
 import (
 	"context"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 
 // underTDE returns the options for an encrypted database. Its pages shrink only
 // with transfers above 64KB, which the server picks by itself from 2019 CU5.
-func (t *Task) underTDE(server mssql.Server) *Task {
+func (t *Task) underTDE(server sqlserver.Server) *Task {
 	if !canCompress(server) || t.Compress != nil && !*t.Compress {
 		return t
 	}
@@ -37,26 +37,26 @@ func (t *Task) underTDE(server mssql.Server) *Task {
 
 // garblesCompressedTDE reports the builds whose compressed backups of such a
 // database may not restore: 2016 before SP2, and 2019 before CU16 (KB5014298).
-func garblesCompressedTDE(server mssql.Server) bool {
+func garblesCompressedTDE(server sqlserver.Server) bool {
 	return !server.Since(2017) && server.Build < build2016SP2 ||
 		server.Since(2019) && !server.Since(2022) && server.Build < build2019CU16
 }
 
 // ServiceManaged lists the ids of the databases whose TDE key only Azure has. It
 // is empty for a login that may not see that, and on any server but a Managed Instance.
-func ServiceManaged(ctx context.Context, pool *mssql.Pool) ([]int, error) {
+func ServiceManaged(ctx context.Context, pool *sqlserver.Pool) ([]int, error) {
 	server, err := pool.Server(ctx)
-	if err != nil || server.Edition != mssql.AzureInstance {
+	if err != nil || server.Edition != sqlserver.AzureInstance {
 		return nil, err
 	}
-	return onPool(ctx, pool, func(s *mssql.Session) ([]int, error) { return readServiceManaged(ctx, s) })
+	return onPool(ctx, pool, func(s *sqlserver.Session) ([]int, error) { return readServiceManaged(ctx, s) })
 }
 
 // readServiceManaged goes by the key's type: a customer's own is an asymmetric key in Key Vault.
-func readServiceManaged(ctx context.Context, s *mssql.Session) ([]int, error) {
-	ids, err := mssql.Query(ctx, s, "SELECT database_id FROM sys.dm_database_encryption_keys WHERE encryptor_type = N'CERTIFICATE'",
+func readServiceManaged(ctx context.Context, s *sqlserver.Session) ([]int, error) {
+	ids, err := sqlserver.Query(ctx, s, "SELECT database_id FROM sys.dm_database_encryption_keys WHERE encryptor_type = N'CERTIFICATE'",
 		func(id *int) []any { return []any{id} })
-	if mssql.Denied(err) {
+	if sqlserver.Denied(err) {
 		return nil, nil
 	}
 	return ids, err

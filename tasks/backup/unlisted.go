@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // settleUnlisted goes by the files of a backup that msdb does not list, or could
@@ -19,7 +19,7 @@ func (r *runner) settleUnlisted(ctx context.Context, a attempt, since []backup, 
 	switch {
 	case flaw == nil:
 		return r.adopt(a, b)
-	case mssql.Denied(flaw) && a.Last != "":
+	case sqlserver.Denied(flaw) && a.Last != "":
 		b = a.backup
 		b.ID = a.Tag
 		return r.adopt(a, b)
@@ -33,13 +33,13 @@ func (r *runner) settleUnlisted(ctx context.Context, a attempt, since []backup, 
 		return nil, err
 	}
 	// Blocks that were never committed are no blob.
-	noBlob := a.atURL() && !a.movesMarker() && unread == nil && mssql.Has(flaw, errCannotOpen)
+	noBlob := a.atURL() && !a.movesMarker() && unread == nil && sqlserver.Has(flaw, errCannotOpen)
 	found := finding{
 		files:       gravityOf(flaw),
 		finished:    shown == finished,
 		partial:     shown == unfinished || shown == unproved && noBlob,
 		old:         r.x.Now.Sub(a.Recorded) > removalPatience,
-		denied:      mssql.Denied(flaw),
+		denied:      sqlserver.Denied(flaw),
 		atURL:       a.atURL(),
 		msdbUnheard: unread != nil,
 	}

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
+	"github.com/maintd/maintd/value"
 )
 
 var (

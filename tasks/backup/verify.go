@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup/chain"
 )
 
 const (
@@ -45,13 +45,13 @@ func noVerdictFrom(err error) error {
 func gravityOf(err error) gravity {
 	_, other := errors.AsType[aside](err)
 	switch {
-	case other, errors.Is(err, mssql.ErrLost), mssql.Passing(err), mssql.Denied(err):
+	case other, errors.Is(err, sqlserver.ErrLost), sqlserver.Passing(err), sqlserver.Denied(err):
 		return noVerdict
-	case mssql.Has(err, errCannotOpen, errAborted, mssql.LockTimedOut):
+	case sqlserver.Has(err, errCannotOpen, errAborted, sqlserver.LockTimedOut):
 		return noVerdict
-	case errors.Is(err, errNoHeader), errors.Is(err, errStripeGone), mssql.Has(err, errsMalformed...):
+	case errors.Is(err, errNoHeader), errors.Is(err, errStripeGone), sqlserver.Has(err, errsMalformed...):
 		return rejected
-	case len(mssql.Numbers(err)) > 0:
+	case len(sqlserver.Numbers(err)) > 0:
 		return unreadable
 	}
 	return noVerdict
@@ -79,10 +79,10 @@ func (r *runner) verifyCopies(ctx context.Context, written record) (isDamaged bo
 		messages, err := r.x.Exec(ctx, verifySQL(stripes, written.Checksum, written.Access))
 		r.result.Output = strings.TrimSpace(strings.Join(slices.Insert(messages, 0, r.result.Output), "\n"))
 		switch {
-		case mssql.Has(err, errCannotOpen) && givenUp(r.x.Input, written):
+		case sqlserver.Has(err, errCannotOpen) && givenUp(r.x.Input, written):
 			r.result.Skipped = "another job's newer full backup has replaced it"
 			return false, nil
-		case mssql.Has(err, errNoPermission):
+		case sqlserver.Has(err, errNoPermission):
 			err = fmt.Errorf("verifying needs the CREATE DATABASE permission: %w", err)
 		case gravityOf(err) != noVerdict:
 			damaged = append(damaged, stripes)

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/maintd/maintd/internal/simulator/estate"
+	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/tasks"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/maintd/maintd/internal/simulator"
+	"github.com/maintd/maintd/simulator"
 )
 
 // wire is the network to a simulator. It counts what passes, and can delay it or lose a reply.

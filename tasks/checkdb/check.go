@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 )
@@ -76,10 +76,10 @@ func (c check) effective() depth {
 }
 
 func (c check) statement(db string, cores int) string {
-	subject := mssql.Name(db)
+	subject := sqlserver.Name(db)
 	switch c.Scope {
 	case oneTable:
-		subject = mssql.Literal(c.Object.Name)
+		subject = sqlserver.Literal(c.Object.Name)
 	case oneFilegroup:
 		subject = c.Object.Name
 	}

@@ -5,10 +5,10 @@ package checkdb
 import (
 	"slices"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/option"
+	"github.com/maintd/maintd/value"
 )
 
 // Definition introduces the task.
@@ -17,7 +17,7 @@ var Definition = tasks.Definition{
 	Help: "Check databases for corruption, whole or table by table over several nights.",
 	New: func() tasks.Task {
 		return &Task{Checks: value.List{string(wholeDatabase)}, Order: "oldest-first", Replicas: "all", Updateability: "all",
-			LockTimeout: value.Duration(mssql.LockTimeout)}
+			LockTimeout: value.Duration(sqlserver.LockTimeout)}
 	},
 }
 

@@ -1,12 +1,12 @@
 package checkdb
 
 import (
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
 // Permissions lists what the login needs.
-func (t *Task) Permissions(_ mssql.Server, db tasks.Database) []tasks.Permission {
+func (t *Task) Permissions(_ sqlserver.Server, db tasks.Database) []tasks.Permission {
 	if !t.takes(db) {
 		return nil
 	}
@@ -14,7 +14,7 @@ func (t *Task) Permissions(_ mssql.Server, db tasks.Database) []tasks.Permission
 }
 
 // Protects does not count a job that leaves the tables' pages, or some tables, unread.
-func (t *Task) Protects(_ mssql.Server, db tasks.Database) tasks.Protection {
+func (t *Task) Protects(_ sqlserver.Server, db tasks.Database) tasks.Protection {
 	everyTable := (t.does(oneTable) || t.does(oneFilegroup)) && len(t.tables.Wanted())+len(t.filegroups.Wanted()) == 0
 	if t.takes(db) && (t.does(wholeDatabase) || everyTable) {
 		return tasks.IntegrityCheck

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -26,7 +26,7 @@ func blamesSnapshot(message string) bool {
 
 // snapshotFailed reports whether DBCC could not write or read its snapshot.
 func snapshotFailed(messages []string, err error) bool {
-	return err != nil && (mssql.Has(err, errSnapshotNoSpace, errSnapshotSuspect) || slices.ContainsFunc(messages, blamesSnapshot))
+	return err != nil && (sqlserver.Has(err, errSnapshotNoSpace, errSnapshotSuspect) || slices.ContainsFunc(messages, blamesSnapshot))
 }
 
 var (
@@ -50,17 +50,17 @@ func withoutFalseError(db tasks.Database, messages []string, err error) ([]strin
 	messages = slices.DeleteFunc(slices.Clone(messages), func(message string) bool {
 		return configurationPage.MatchString(message) || oneAllocation.MatchString(message)
 	})
-	refusal, ok := errors.AsType[*mssql.Error](err)
+	refusal, ok := errors.AsType[*sqlserver.Error](err)
 	if !ok {
 		return messages, err
 	}
 	var rest error
-	others := slices.DeleteFunc(slices.Clone(refusal.All), func(m mssql.Message) bool { return configurationPage.MatchString(m.Text) })
+	others := slices.DeleteFunc(slices.Clone(refusal.All), func(m sqlserver.Message) bool { return configurationPage.MatchString(m.Text) })
 	if len(others) > 0 {
-		rest = &mssql.Error{All: others}
+		rest = &sqlserver.Error{All: others}
 	}
-	if errors.Is(err, mssql.ErrLost) {
-		return messages, errors.Join(mssql.ErrLost, rest)
+	if errors.Is(err, sqlserver.ErrLost) {
+		return messages, errors.Join(sqlserver.ErrLost, rest)
 	}
 	return messages, rest
 }

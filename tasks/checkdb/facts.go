@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
+	"github.com/maintd/maintd/value"
 )
 
 // Kinds of fact, beside tasks.Corruption. Each depth has facts of its own, so

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // The texts of messages 5231 and 5232, which arrive without their numbers.
@@ -50,12 +50,12 @@ func damage(messages []string, err error) string {
 		}
 	}
 	var numbered []string
-	if refusal, ok := errors.AsType[*mssql.Error](err); ok {
+	if refusal, ok := errors.AsType[*sqlserver.Error](err); ok {
 		for _, m := range refusal.All {
-			one := &mssql.Error{All: []mssql.Message{m}}
+			one := &sqlserver.Error{All: []sqlserver.Message{m}}
 			// The snapshot goes by the database's name when it is marked suspect.
 			ofSnapshot := blamesSnapshot(m.Text) || m.Number == errSuspect && snapshotFailed(messages, err)
-			if !ofSnapshot && (mssql.Classify(one) == mssql.Corrupt || slices.Contains(damageNumbers, m.Number)) {
+			if !ofSnapshot && (sqlserver.Classify(one) == sqlserver.Corrupt || slices.Contains(damageNumbers, m.Number)) {
 				return one.Error()
 			}
 			numbered = append(numbered, m.Text)
@@ -79,7 +79,7 @@ func leftUnchecked(messages []string, c check, database string) error {
 			return errors.New(message)
 		case needsCatalog && strings.Contains(message, withoutCatalog):
 			return fmt.Errorf("%s Set tablock: true to accept a check without them", message)
-		case message == mssql.MessagesCut:
+		case message == sqlserver.MessagesCut:
 			return errors.New("DBCC said more than maintd keeps, and may have said that it passed over a table")
 		}
 	}

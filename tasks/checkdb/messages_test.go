@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/tasktest"
 )
@@ -36,7 +36,7 @@ func TestATableThatDBCCPassesOverIsNoPass(t *testing.T) {
 			c.prepare(&e)
 			simulate(t, e, func(t *testing.T, r rig) {
 				report := r.check(fmt.Sprintf("{%s, physical_only: %v}", c.options, physical))
-				if mssql.Classify(report.Err) != mssql.Busy || len(report.Attempts[0].Facts) > 0 {
+				if sqlserver.Classify(report.Err) != sqlserver.Busy || len(report.Attempts[0].Facts) > 0 {
 					t.Errorf("%s, physical %v: %v after %q", name, physical, report.Err, report.Statements())
 				}
 			})
@@ -51,7 +51,7 @@ func TestAPhysicalCheckAsksAgainForItsSnapshotUntilTheLockTimeout(t *testing.T) 
 		simulate(t, e, func(t *testing.T, r rig) {
 			report := r.check("{physical_only: true, lock_timeout: 7s}")
 			tasktest.Expect(t, report.Statements(), slices.Repeat([]string{"PHYSICAL_ONLY"}, min(refusals, 7)+1)...)
-			if (report.Err == nil) != passes || !passes && mssql.Classify(report.Err) != mssql.Busy {
+			if (report.Err == nil) != passes || !passes && sqlserver.Classify(report.Err) != sqlserver.Busy {
 				t.Errorf("refused %d times: %v", refusals, report.Err)
 			}
 		})
@@ -63,13 +63,13 @@ func TestASnapshotThatRunsOutOfSpaceIsNoCorruption(t *testing.T) {
 		e := simtest.Shop(10)
 		e.Server.FreeMB, e.Databases[0].SnapshotMB, e.Databases[0].Tables[0].Corrupt = 100, 200, damaged
 		simulate(t, e, func(t *testing.T, r rig) {
-			want, class := "could not check: DBCC's snapshot", mssql.Exhausted
+			want, class := "could not check: DBCC's snapshot", sqlserver.Exhausted
 			if damaged {
-				want, class = "corruption found", mssql.Corrupt
+				want, class = "corruption found", sqlserver.Corrupt
 			}
 			err := r.check("").Err
-			if !strings.HasPrefix(fmt.Sprint(err), want) || mssql.Classify(err) != class || r.corrupt() != damaged || !r.lastGood().IsZero() {
-				t.Errorf("damaged %v: class %d: %v", damaged, mssql.Classify(err), err)
+			if !strings.HasPrefix(fmt.Sprint(err), want) || sqlserver.Classify(err) != class || r.corrupt() != damaged || !r.lastGood().IsZero() {
+				t.Errorf("damaged %v: class %d: %v", damaged, sqlserver.Classify(err), err)
 			}
 		})
 	}
@@ -77,32 +77,32 @@ func TestASnapshotThatRunsOutOfSpaceIsNoCorruption(t *testing.T) {
 
 func TestOnlyTheSnapshotsOwnErrorsAreExcused(t *testing.T) {
 	var (
-		noSnapshot = mssql.Message{Number: 1823, Text: "A database snapshot cannot be created because it failed to start."}
-		sparse     = mssql.Message{Number: 5128, Text: `Write to sparse file 'D:\a.mdf:MSSQL_DBCC20' failed due to lack of disk space.`}
-		suspect    = mssql.Message{Number: 926, Text: "Database 'Shop' cannot be opened. It has been marked SUSPECT by recovery."}
-		ownPage    = mssql.Message{Number: 824, Text: "SQL Server detected a logical consistency-based I/O error: incorrect checksum. " +
+		noSnapshot = sqlserver.Message{Number: 1823, Text: "A database snapshot cannot be created because it failed to start."}
+		sparse     = sqlserver.Message{Number: 5128, Text: `Write to sparse file 'D:\a.mdf:MSSQL_DBCC20' failed due to lack of disk space.`}
+		suspect    = sqlserver.Message{Number: 926, Text: "Database 'Shop' cannot be opened. It has been marked SUSPECT by recovery."}
+		ownPage    = sqlserver.Message{Number: 824, Text: "SQL Server detected a logical consistency-based I/O error: incorrect checksum. " +
 			`It occurred during a read of page (1:7) in file '/data/a.mdf_MSSQL_DBCC9'.`}
-		dataFile = mssql.Message{Number: 823, Text: `The operating system returned error 23 during a read in file 'D:\a.mdf'.`}
+		dataFile = sqlserver.Message{Number: 823, Text: `The operating system returned error 23 during a read in file 'D:\a.mdf'.`}
 	)
 	for _, c := range []struct {
-		all     []mssql.Message
+		all     []sqlserver.Message
 		damaged bool
 	}{
-		{[]mssql.Message{noSnapshot, sparse, suspect}, false},
-		{[]mssql.Message{ownPage}, true},
-		{[]mssql.Message{noSnapshot, dataFile}, true},
-		{[]mssql.Message{sparse, dataFile}, true},
-		{[]mssql.Message{suspect}, true},
+		{[]sqlserver.Message{noSnapshot, sparse, suspect}, false},
+		{[]sqlserver.Message{ownPage}, true},
+		{[]sqlserver.Message{noSnapshot, dataFile}, true},
+		{[]sqlserver.Message{sparse, dataFile}, true},
+		{[]sqlserver.Message{suspect}, true},
 	} {
 		var texts []string
 		for _, m := range c.all {
 			texts = append(texts, m.Text)
 		}
-		if evidence := damage(texts, &mssql.Error{All: c.all}); (evidence != "") != c.damaged {
+		if evidence := damage(texts, &sqlserver.Error{All: c.all}); (evidence != "") != c.damaged {
 			t.Errorf("%v: %q", c.all, evidence)
 		}
 	}
-	if evidence := damage([]string{ownPage.Text}, mssql.ErrLost); evidence == "" {
+	if evidence := damage([]string{ownPage.Text}, sqlserver.ErrLost); evidence == "" {
 		t.Error("a bad page without its number is not damage")
 	}
 }
@@ -115,7 +115,7 @@ func TestTheFalseErrorInAContainedGroupsMasterIsNoCorruption(t *testing.T) {
 		simulate(t, e, func(t *testing.T, r rig) {
 			for _, options := range []string{"", "checks: split", "physical_only: true"} {
 				err := r.Run(tasktest.Task(t, Definition, options), "AG_master").Err
-				if (err != nil) != damaged || (mssql.Classify(err) == mssql.Corrupt) != damaged {
+				if (err != nil) != damaged || (sqlserver.Classify(err) == sqlserver.Corrupt) != damaged {
 					t.Errorf("damaged %v, %s: %v", damaged, options, err)
 				}
 			}
@@ -131,7 +131,7 @@ func TestTheFalseErrorInAContainedGroupsMasterIsNoCorruption(t *testing.T) {
 		{tasks.Database{Name: "Item_master", Replicated: true, Group: "AG"}, page10, true},
 		{tasks.Database{Name: "AG_master"}, page10, true},
 	} {
-		for _, err := range []error{&mssql.Error{All: []mssql.Message{{Number: 8906, Text: c.text}}}, context.Canceled} {
+		for _, err := range []error{&sqlserver.Error{All: []sqlserver.Message{{Number: 8906, Text: c.text}}}, context.Canceled} {
 			if evidence := damage(withoutFalseError(c.db, []string{c.text}, err)); (evidence != "") != c.damaged {
 				t.Errorf("%+v, %v: %q", c.db, err, evidence)
 			}
@@ -169,7 +169,7 @@ func TestRoutineMessagesReachNeitherHistoryNorTheCap(t *testing.T) {
 }
 
 func TestMessagesThatWereCutAreNoPass(t *testing.T) {
-	if leftUnchecked([]string{"something", mssql.MessagesCut}, check{}, "Shop") == nil {
+	if leftUnchecked([]string{"something", sqlserver.MessagesCut}, check{}, "Shop") == nil {
 		t.Error("it passed")
 	}
 }

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
+	"github.com/maintd/maintd/value"
 )
 
 // Plan reads the database's tables and says what to check.
@@ -28,20 +28,20 @@ func (t *Task) Plan(ctx context.Context, in tasks.Input) (tasks.Plan, error) {
 	if p.passed, err = tasks.Recall[time.Time](in, check{Scope: t.scopes[0]}.kind()); err != nil {
 		return tasks.Plan{}, err
 	}
-	plan, err := catalog.Read(ctx, in, func(s *mssql.Session, db *catalog.Database) (_ tasks.Plan, err error) {
+	plan, err := catalog.Read(ctx, in, func(s *sqlserver.Session, db *catalog.Database) (_ tasks.Plan, err error) {
 		var groups []fileGroup
 		if t.does(oneFilegroup) {
-			groups, err = mssql.Query(ctx, s, filegroupsQuery, func(g *fileGroup) []any { return []any{&g.id, &g.name} })
+			groups, err = sqlserver.Query(ctx, s, filegroupsQuery, func(g *fileGroup) []any { return []any{&g.id, &g.name} })
 		}
 		return p.decide(db, groups), err
 	})
-	switch class := mssql.Classify(err); {
+	switch class := sqlserver.Classify(err); {
 	case err == nil:
 		return plan, nil
-	case t.does(wholeDatabase) && (class == mssql.Corrupt || class == mssql.Unavailable || class == mssql.Permanent) && ctx.Err() == nil:
+	case t.does(wholeDatabase) && (class == sqlserver.Corrupt || class == sqlserver.Unavailable || class == sqlserver.Permanent) && ctx.Err() == nil:
 		// CHECKDB needs no list of tables, and says itself what is wrong.
 		return p.decide(&catalog.Database{}, nil), nil
-	case class == mssql.Corrupt:
+	case class == sqlserver.Corrupt:
 		return p.unreadableCatalog(err), nil
 	}
 	return tasks.Plan{}, fmt.Errorf("could not check: %w", err)
@@ -119,7 +119,7 @@ func (p *planner) decide(db *catalog.Database, groups []fileGroup) tasks.Plan {
 	}
 	for _, g := range groups {
 		if p.filegroups.Includes(&p.plan, p.in.Database, g.name) {
-			object := catalog.Ref{ID: g.id, Name: mssql.Name(g.name)}
+			object := catalog.Ref{ID: g.id, Name: sqlserver.Name(g.name)}
 			wide = append(wide, part{check{Scope: oneFilegroup, Object: object}, pages / int64(len(groups))})
 		}
 	}

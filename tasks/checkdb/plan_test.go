@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 	"github.com/maintd/maintd/tasks/tasktest"
@@ -136,9 +136,9 @@ func TestDatabasesThatAreLeftOut(t *testing.T) {
 
 func TestDamageIsToldFromFailure(t *testing.T) {
 	raised := func(numbers ...int32) error {
-		e := &mssql.Error{}
+		e := &sqlserver.Error{}
 		for _, number := range numbers {
-			e.All = append(e.All, mssql.Message{Number: number, Text: "about (1:2)"})
+			e.All = append(e.All, sqlserver.Message{Number: number, Text: "about (1:2)"})
 		}
 		return e
 	}
@@ -152,13 +152,13 @@ func TestDamageIsToldFromFailure(t *testing.T) {
 		{"", raised(8928, 8939), true},
 		{"", raised(2570), true},
 		{"", raised(7985), true},
-		{"", fmt.Errorf("%w: %w", mssql.ErrLost, raised(824)), true},
+		{"", fmt.Errorf("%w: %w", sqlserver.ErrLost, raised(824)), true},
 		{fmt.Sprintf(summary, 0, 10), raised(2508), true},
 		{fmt.Sprintf(summary, 1, 0), nil, true},
 		{fmt.Sprintf(summary, 0, 0), raised(1105, 8921), false},
 		{"about (1:2)", raised(1823, 7928), false},
 		{"The page (1:143) is invalid.", context.Canceled, true},
-		{"Check Catalog Msg 3853, State 1: Attribute", mssql.ErrLost, true},
+		{"Check Catalog Msg 3853, State 1: Attribute", sqlserver.ErrLost, true},
 		{"Object ID 5 (object 't'): The operation is not supported with memory optimized tables.", context.Canceled, false},
 		{"Warning: NO_INDEX option of checkdb being used.", context.Canceled, false},
 	} {

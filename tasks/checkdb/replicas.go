@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 // This file decides which replicas check a database of an availability group.
@@ -54,7 +54,7 @@ func noEvidence(db tasks.Database) string {
 }
 
 // passesOver says why the job does not check the database on that replica, or is empty.
-func (t *Task) passesOver(ctx context.Context, s *mssql.Session, server mssql.Server, db tasks.Database) (string, error) {
+func (t *Task) passesOver(ctx context.Context, s *sqlserver.Session, server sqlserver.Server, db tasks.Database) (string, error) {
 	wanted := t.Replicas == "all" || (t.Replicas == "secondary") == db.Secondary
 	switch {
 	case !t.takes(db):
@@ -62,7 +62,7 @@ func (t *Task) passesOver(ctx context.Context, s *mssql.Session, server mssql.Se
 	case !server.Enterprise(): // so the primary does it, whatever the option says
 		return when(db.Secondary, "this replica is a secondary, which allows no checks in Standard edition"), nil
 	case t.Replicas == "preferred-backup":
-		rows, err := mssql.Query(ctx, s, "SELECT 1 WHERE sys.fn_hadr_backup_is_preferred_replica(@p1) = 1",
+		rows, err := sqlserver.Query(ctx, s, "SELECT 1 WHERE sys.fn_hadr_backup_is_preferred_replica(@p1) = 1",
 			func(one *int) []any { return []any{one} }, db.Name)
 		if err != nil {
 			return "", err
@@ -78,12 +78,12 @@ func (t *Task) onlyUpdateability() string {
 
 // lastGoodInGroup is the primary's last good check, which every replica shows,
 // or a later one that maintd has recorded on any of them. It is zero for never.
-func lastGoodInGroup(ctx context.Context, s *mssql.Session, in tasks.Input, others []string) (last time.Time, err error) {
+func lastGoodInGroup(ctx context.Context, s *sqlserver.Session, in tasks.Input, others []string) (last time.Time, err error) {
 	type clock struct {
 		now     time.Time
 		checked sql.NullTime
 	}
-	rows, err := mssql.Query(ctx, s, "SELECT GETDATE(), CAST(DATABASEPROPERTYEX(@p1, 'LastGoodCheckDbTime') AS datetime)",
+	rows, err := sqlserver.Query(ctx, s, "SELECT GETDATE(), CAST(DATABASEPROPERTYEX(@p1, 'LastGoodCheckDbTime') AS datetime)",
 		func(c *clock) []any { return []any{&c.now, &c.checked} }, in.Database.Name)
 	if err != nil {
 		return last, err
@@ -110,7 +110,7 @@ func (t *Task) findChecker(ctx context.Context, in tasks.Input, names []string) 
 		replicas = tasks.Reach(ctx, in, names, peerPatience)
 	}
 	for _, replica := range replicas {
-		checks, _ := mssql.Glance(ctx, replica.Pool, "the replica's role", func(ctx context.Context, s *mssql.Session) (bool, error) {
+		checks, _ := sqlserver.Glance(ctx, replica.Pool, "the replica's role", func(ctx context.Context, s *sqlserver.Session) (bool, error) {
 			return t.checksThere(ctx, s, replica.Pool, in.Database)
 		})
 		if checks {
@@ -120,7 +120,7 @@ func (t *Task) findChecker(ctx context.Context, in tasks.Input, names []string) 
 	return ""
 }
 
-func (t *Task) checksThere(ctx context.Context, s *mssql.Session, pool *mssql.Pool, db tasks.Database) (bool, error) {
+func (t *Task) checksThere(ctx context.Context, s *sqlserver.Session, pool *sqlserver.Pool, db tasks.Database) (bool, error) {
 	server, err := pool.Server(ctx)
 	if err != nil {
 		return false, err

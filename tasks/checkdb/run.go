@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -26,7 +26,7 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error)
 	}
 	sent := c
 	messages, err := t.send(ctx, x, sent)
-	if c.effective().PhysicalOnly && mssql.Has(err, errTableLocked) && damage(messages, err) == "" {
+	if c.effective().PhysicalOnly && sqlserver.Has(err, errTableLocked) && damage(messages, err) == "" {
 		// Only a full check can wait for the table, and still say if it has to pass over it.
 		sent.Depth.PhysicalOnly = false
 		messages, err = t.send(ctx, x, sent)
@@ -36,12 +36,12 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error)
 		// Recorded at once: backups must be kept even if this run is aborted now.
 		statement := sent.statement(x.Database.Name, x.Grant.Cores)
 		found := x.Fact(tasks.Corruption, sent.key(), tasks.Encode(finding{x.Now, sent.effective(), statement}))
-		err := fmt.Errorf("corruption found in database %s: %s", mssql.Name(x.Database.Name), evidence)
-		return result, mssql.Mark(mssql.Corrupt, errors.Join(err, x.Memory.Record(found)))
+		err := fmt.Errorf("corruption found in database %s: %s", sqlserver.Name(x.Database.Name), evidence)
+		return result, sqlserver.Mark(sqlserver.Corrupt, errors.Join(err, x.Memory.Record(found)))
 	}
 	if snapshotFailed(messages, err) {
 		const advice = "could not check: DBCC's snapshot ran out of space or failed; free space on the data volumes, or check at a quieter time"
-		return result, mssql.Mark(mssql.Exhausted, fmt.Errorf("%s: %w", advice, err))
+		return result, sqlserver.Mark(sqlserver.Exhausted, fmt.Errorf("%s: %w", advice, err))
 	}
 	if err == nil {
 		err = leftUnchecked(messages, c, x.Database.Name)
@@ -50,7 +50,7 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error)
 		return result, couldNotCheck(ctx, x, c, err)
 	}
 	if c.Partial {
-		result.Warnings = []string{mssql.Name(x.Database.Name) + " has a filegroup offline, so this does not count as a good check"}
+		result.Warnings = []string{sqlserver.Name(x.Database.Name) + " has a filegroup offline, so this does not count as a good check"}
 		return result, nil
 	}
 	return passed(x.Input, c, result)
@@ -73,9 +73,9 @@ func (t *Task) send(ctx context.Context, x tasks.Execution, c check) ([]string, 
 		return nil, err
 	}
 	for {
-		messages, err := x.Exec(mssql.WithoutMessages(ctx, routine), c.statement(x.Database.Name, x.Grant.Cores))
+		messages, err := x.Exec(sqlserver.WithoutMessages(ctx, routine), c.statement(x.Database.Name, x.Grant.Cores))
 		messages, err = withoutFalseError(x.Database, messages, err)
-		notBegun := mssql.Has(err, mssql.LockTimedOut) && damage(messages, err) == ""
+		notBegun := sqlserver.Has(err, sqlserver.LockTimedOut) && damage(messages, err) == ""
 		if !physical || !notBegun || !time.Now().Before(giveUp) {
 			return messages, err
 		}
@@ -88,7 +88,7 @@ func (t *Task) send(ctx context.Context, x tasks.Execution, c check) ([]string, 
 }
 
 // speakEnglish is needed since some of what DBCC says comes with no number to go by.
-func speakEnglish(ctx context.Context, s *mssql.Session) (changed bool, err error) {
+func speakEnglish(ctx context.Context, s *sqlserver.Session) (changed bool, err error) {
 	var language int
 	if err := s.Row(ctx, "SELECT @@LANGID", &language); err != nil || language == 0 {
 		return false, err
@@ -101,18 +101,18 @@ func speakEnglish(ctx context.Context, s *mssql.Session) (changed bool, err erro
 func couldNotCheck(ctx context.Context, x tasks.Execution, c check, err error) error {
 	err = fmt.Errorf("could not check: %w", err)
 	switch {
-	case mssql.Denied(err):
-		return mssql.Mark(mssql.Permanent, fmt.Errorf("%w; add the login to the database's db_owner role", err))
-	case mssql.Has(err, errTableLocked), strings.Contains(err.Error(), deadlocked): // it passed over a locked table
-		return mssql.Mark(mssql.Busy, err)
-	case mssql.Classify(err) != mssql.Vanished || mssql.Has(err, 911, 2520): // no such database
+	case sqlserver.Denied(err):
+		return sqlserver.Mark(sqlserver.Permanent, fmt.Errorf("%w; add the login to the database's db_owner role", err))
+	case sqlserver.Has(err, errTableLocked), strings.Contains(err.Error(), deadlocked): // it passed over a locked table
+		return sqlserver.Mark(sqlserver.Busy, err)
+	case sqlserver.Classify(err) != sqlserver.Vanished || sqlserver.Has(err, 911, 2520): // no such database
 		return err
 	case c.Scope == oneTable:
 		if gone, _ := c.Object.Gone(ctx, x.Session); gone {
 			return err
 		}
 	}
-	return mssql.Mark(mssql.Permanent, err)
+	return sqlserver.Mark(sqlserver.Permanent, err)
 }
 
 // passed adds the facts that follow from a good check.
@@ -128,7 +128,7 @@ func passed(in tasks.Input, c check, result tasks.Result) (tasks.Result, error) 
 	}
 	if len(standing) > 0 {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("%s passed, but its backups are kept until a later whole check passes that is as thorough as the one that found corruption on %s: %s",
-			mssql.Name(in.Database.Name), standing[0].Began.Format(time.DateOnly), standing[0].Command))
+			sqlserver.Name(in.Database.Name), standing[0].Began.Format(time.DateOnly), standing[0].Command))
 	}
 	result.Facts = append(more, in.Fact(c.kind(), c.key(), tasks.Encode(in.Now)))
 	return result, err

@@ -10,10 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/tasktest"
 )
@@ -117,7 +117,7 @@ func TestCorruptionStandsUntilAWholeCheckAsThoroughPasses(t *testing.T) {
 	e.Databases[0].Tables[0].Inconsistent = true
 	simulate(t, e, func(t *testing.T, r rig) {
 		report := r.check("{checks: split, extended_checks: true}")
-		if found := report.Attempts[0]; mssql.Classify(found.Err) != mssql.Corrupt || !strings.Contains(found.Output, "matching index row") ||
+		if found := report.Attempts[0]; sqlserver.Classify(found.Err) != sqlserver.Corrupt || !strings.Contains(found.Output, "matching index row") ||
 			len(report.Attempts) != 4 || !r.corrupt() || !r.lastGood().IsZero() {
 			t.Fatalf("%v; output %q", report.Err, found.Output)
 		}
@@ -150,7 +150,7 @@ func TestCorruptionReportedBeforeAnInterruptionIsKept(t *testing.T) {
 				time.AfterFunc(time.Minute, map[string]func(){"cancel": cancel, "drop": r.server.DropConnections,
 					"kill": func() { r.server.Kill(simtest.AwaitStarts(t, r.server, 1).SPID) }}[how])
 				a := r.Step(ctx, task, in, plan.Work[0], plan.Work[0].Steps[0])
-				if a.Err == nil || (mssql.Classify(a.Err) == mssql.Corrupt) != damaged || r.corrupt() != damaged || strings.Contains(a.Output, "Table error") != damaged {
+				if a.Err == nil || (sqlserver.Classify(a.Err) == sqlserver.Corrupt) != damaged || r.corrupt() != damaged || strings.Contains(a.Output, "Table error") != damaged {
 					t.Errorf("%s, damaged %v: %v; output %q", how, damaged, a.Err, a.Output)
 				}
 			})
@@ -168,24 +168,24 @@ func TestCouldNotCheck(t *testing.T) {
 	for name, c := range map[string]struct {
 		options string
 		prepare func(rig)
-		class   mssql.Class
+		class   sqlserver.Class
 		want    string
 	}{
-		"no snapshot":      {"", fault(1823), mssql.Permanent, "1823"},
-		"tempdb full":      {"", fault(8921), mssql.Permanent, "8921"},
-		"silent deadlock":  {"tablock: true", fault(5231), mssql.Busy, "deadlock"},
-		"not gone at all":  {"checks: tables", fault(2501), mssql.Permanent, "2501"},
-		"not an owner":     {"", access(estate.ReadAccess), mssql.Permanent, "db_owner"},
-		"tables hidden":    {"checks: tables", access(estate.ConnectAccess), mssql.Permanent, "VIEW DEFINITION"},
-		"whole and hidden": {"", access(estate.ConnectAccess), mssql.Permanent, "db_owner"},
-		"locked":           {"tablock: true", func(r rig) { r.server.Connect("app", "Shop").Lock("dbo.T1", simulator.Exclusive) }, mssql.Busy, "5245"},
+		"no snapshot":      {"", fault(1823), sqlserver.Permanent, "1823"},
+		"tempdb full":      {"", fault(8921), sqlserver.Permanent, "8921"},
+		"silent deadlock":  {"tablock: true", fault(5231), sqlserver.Busy, "deadlock"},
+		"not gone at all":  {"checks: tables", fault(2501), sqlserver.Permanent, "2501"},
+		"not an owner":     {"", access(estate.ReadAccess), sqlserver.Permanent, "db_owner"},
+		"tables hidden":    {"checks: tables", access(estate.ConnectAccess), sqlserver.Permanent, "VIEW DEFINITION"},
+		"whole and hidden": {"", access(estate.ConnectAccess), sqlserver.Permanent, "db_owner"},
+		"locked":           {"tablock: true", func(r rig) { r.server.Connect("app", "Shop").Lock("dbo.T1", simulator.Exclusive) }, sqlserver.Busy, "5245"},
 	} {
 		simulate(t, simtest.Shop(10), func(t *testing.T, r rig) {
 			c.prepare(r)
 			err := r.check(c.options).Err
 			if err == nil || !strings.HasPrefix(err.Error(), "could not check") || !strings.Contains(err.Error(), c.want) ||
-				mssql.Classify(err) != c.class || r.corrupt() || !r.lastGood().IsZero() {
-				t.Errorf("%s: class %d: %v", name, mssql.Classify(err), err)
+				sqlserver.Classify(err) != c.class || r.corrupt() || !r.lastGood().IsZero() {
+				t.Errorf("%s: class %d: %v", name, sqlserver.Classify(err), err)
 			}
 		})
 	}
@@ -195,7 +195,7 @@ func TestADroppedTableIsASkip(t *testing.T) {
 	e := simtest.Shop(10)
 	e.Faults = []estate.Fault{{Match: "CHECKTABLE", Vanish: true}}
 	simulate(t, e, func(t *testing.T, r rig) {
-		if report := r.check("checks: tables"); report.Err != nil || mssql.Classify(report.Attempts[0].Err) != mssql.Vanished {
+		if report := r.check("checks: tables"); report.Err != nil || sqlserver.Classify(report.Attempts[0].Err) != sqlserver.Vanished {
 			t.Errorf("%+v", report)
 		}
 	})
@@ -270,10 +270,10 @@ func TestAnUnreadableSecondaryIsCheckedWhole(t *testing.T) {
 	e := tasktest.OnReplicaB(simtest.Shop(10), "A")
 	e.Databases[0].Tables[0].Corrupt = true
 	simulate(t, e, func(t *testing.T, r rig) {
-		if err := r.check("checks: split").Err; mssql.Classify(err) != mssql.Unavailable {
+		if err := r.check("checks: split").Err; sqlserver.Classify(err) != sqlserver.Unavailable {
 			t.Errorf("split: %v", err)
 		}
-		if err := r.check("replicas: secondary").Err; mssql.Classify(err) != mssql.Corrupt {
+		if err := r.check("replicas: secondary").Err; sqlserver.Classify(err) != sqlserver.Corrupt {
 			t.Errorf("whole: %v", err)
 		}
 	})
@@ -298,7 +298,7 @@ func TestOnlyAReplicaWithARoleLeavesTheCheckToAnother(t *testing.T) {
 		e.Server.Denied = denied
 		simulate(t, e, func(t *testing.T, r rig) {
 			for _, replicas := range []string{"all", "primary", "secondary", "preferred-backup"} {
-				if err := r.check("replicas: " + replicas).Err; mssql.Classify(err) != mssql.Away {
+				if err := r.check("replicas: " + replicas).Err; sqlserver.Classify(err) != sqlserver.Away {
 					t.Errorf("resolving, with replicas: %s: %v", replicas, err)
 				}
 			}

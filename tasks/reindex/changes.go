@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 )
@@ -47,7 +47,7 @@ func (m *modifications) mark() string { return fmt.Sprint(m.modified, m.updated.
 // are not taken for a write. If it fails, the next run measures the table again.
 func rememberModifications(ctx context.Context, x tasks.Execution, settings *Settings, table int32) (facts []tasks.Fact) {
 	query := fmt.Sprintf(modificationsQuery, "s.object_id = @p1 AND "+fmt.Sprintf(largeTable, "@p2"))
-	rows, _ := mssql.Query(ctx, x.Session, query, (*modifications).fields, table, settings.MinPages)
+	rows, _ := sqlserver.Query(ctx, x.Session, query, (*modifications).fields, table, settings.MinPages)
 	for _, r := range rows {
 		facts = append(facts, x.Fact(modificationsFact, r.table, tasks.Encode(r.mark())))
 	}
@@ -55,7 +55,7 @@ func rememberModifications(ctx context.Context, x tasks.Execution, settings *Set
 }
 
 // forgetChanged drops the measurements of what has changed, whatever the usage counters say.
-func (p *planner) forgetChanged(ctx context.Context, s *mssql.Session, minPages int64) error {
+func (p *planner) forgetChanged(ctx context.Context, s *sqlserver.Session, minPages int64) error {
 	shrunk, err := p.filesShrunk(ctx, s)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (p *planner) forgetChanged(ctx context.Context, s *mssql.Session, minPages 
 	return nil
 }
 
-func (p *planner) modifiedTables(ctx context.Context, s *mssql.Session, minPages int64) (map[string]bool, error) {
+func (p *planner) modifiedTables(ctx context.Context, s *sqlserver.Session, minPages int64) (map[string]bool, error) {
 	before, err := tasks.Recall[string](p.in, modificationsFact)
 	if err != nil {
 		return nil, err
@@ -102,7 +102,7 @@ func (p *planner) modifiedTables(ctx context.Context, s *mssql.Session, minPages
 	return modified, nil
 }
 
-func (p *planner) filesShrunk(ctx context.Context, s *mssql.Session) (shrunk bool, err error) {
+func (p *planner) filesShrunk(ctx context.Context, s *sqlserver.Session) (shrunk bool, err error) {
 	before, err := tasks.Recall[int64](p.in, fileSizeFact)
 	if err != nil {
 		return false, err
@@ -111,7 +111,7 @@ func (p *planner) filesShrunk(ctx context.Context, s *mssql.Session) (shrunk boo
 		id    string
 		pages int64
 	}
-	files, err := mssql.Query(ctx, s, "SELECT file_id, size FROM sys.database_files WHERE type = 0", func(f *file) []any {
+	files, err := sqlserver.Query(ctx, s, "SELECT file_id, size FROM sys.database_files WHERE type = 0", func(f *file) []any {
 		return []any{&f.id, &f.pages}
 	})
 	if err != nil {

@@ -3,7 +3,7 @@ package reindex
 import (
 	"context"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 )
 
@@ -33,7 +33,7 @@ GROUP BY g.object_id, g.index_id, g.partition_number`
 }
 
 // readRowGroups measures the columnstores of the selected tables.
-func (all indexes) readRowGroups(ctx context.Context, s *mssql.Session, selection *catalog.Selection) error {
+func (all indexes) readRowGroups(ctx context.Context, s *sqlserver.Session, selection *catalog.Selection) error {
 	anySmall, err := all.addRowGroups(ctx, s, selection, compressedGroups)
 	if err == nil && all.has(nonclusteredColumnstore) {
 		_, err = all.addRowGroups(ctx, s, selection, deleteBuffers)
@@ -41,13 +41,13 @@ func (all indexes) readRowGroups(ctx context.Context, s *mssql.Session, selectio
 	if err != nil || !anySmall {
 		return err
 	}
-	if _, err := all.addRowGroups(ctx, s, selection, fullDictionaries); !mssql.Denied(err) {
+	if _, err := all.addRowGroups(ctx, s, selection, fullDictionaries); !sqlserver.Denied(err) {
 		return err
 	}
 	return nil
 }
 
-func (all indexes) addRowGroups(ctx context.Context, s *mssql.Session, selection *catalog.Selection,
+func (all indexes) addRowGroups(ctx context.Context, s *sqlserver.Session, selection *catalog.Selection,
 	source rowGroupSource) (anySmall bool, err error) {
 	type row struct {
 		table, id, partition int32

@@ -5,13 +5,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 	"github.com/maintd/maintd/tasks/tasktest"
 )
 
-var enterprise2022 = mssql.Server{Edition: mssql.Enterprise, Major: 16}
+var enterprise2022 = sqlserver.Server{Edition: sqlserver.Enterprise, Major: 16}
 
 func decideOne(t *testing.T, options string, window time.Duration, one target) (*Task, decision) {
 	t.Helper()

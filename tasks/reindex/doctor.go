@@ -3,13 +3,13 @@ package reindex
 import (
 	"context"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 )
 
 // Permissions lists what the login needs.
-func (t *Task) Permissions(_ mssql.Server, db tasks.Database) []tasks.Permission {
+func (t *Task) Permissions(_ sqlserver.Server, db tasks.Database) []tasks.Permission {
 	return catalog.ToMaintain(db)
 }
 
@@ -37,11 +37,11 @@ func ListPaused(ctx context.Context, in tasks.Input) (paused []Paused, err error
 			continue
 		}
 		var schema, table string
-		_, err := mssql.Query(ctx, s, tableNameQuery, func(*struct{}) []any { return []any{&schema, &table} }, op.table)
+		_, err := sqlserver.Query(ctx, s, tableNameQuery, func(*struct{}) []any { return []any{&schema, &table} }, op.table)
 		if err != nil {
 			return nil, err
 		}
-		p := Paused{Index: mssql.Name(op.name), Table: mssql.Name(in.Database.Name, schema, table), Percent: op.percent}
+		p := Paused{Index: sqlserver.Name(op.name), Table: sqlserver.Name(in.Database.Name, schema, table), Percent: op.percent}
 		if op.ours != nil {
 			p.Job = op.ours.Job
 		}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 )
@@ -57,7 +57,7 @@ func (f fix) keepsProgress() bool { return f.Action == reorganize || f.Resumable
 
 // describe names the target in full.
 func (f fix) describe(db tasks.Database) string {
-	return fmt.Sprintf("%s on %s.%s", f.Target.label(), mssql.Name(db.Name), f.Table.Name)
+	return fmt.Sprintf("%s on %s.%s", f.Target.label(), sqlserver.Name(db.Name), f.Table.Name)
 }
 
 func resumableOption(on bool) string { return "RESUMABLE = " + onOff(on) }
@@ -67,7 +67,7 @@ func (f fix) alter() string {
 	if f.Target.Type == heap {
 		return "ALTER TABLE " + f.Table.Name
 	}
-	return "ALTER INDEX " + mssql.Name(f.Target.Name) + " ON " + f.Table.Name
+	return "ALTER INDEX " + sqlserver.Name(f.Target.Name) + " ON " + f.Table.Name
 }
 
 func (f fix) statement(cores int) string {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 )
 
@@ -109,18 +109,18 @@ HAVING MIN(ISNULL(s.function_id, 0)) <> MAX(ISNULL(s.function_id, 0)) OR MIN(ISN
 )
 
 // readIndexes lists a database's indexes. It may leave out rowstore ones below minPages.
-func readIndexes(ctx context.Context, s *mssql.Session, server mssql.Server, minPages int64) (all indexes, err error) {
+func readIndexes(ctx context.Context, s *sqlserver.Session, server sqlserver.Server, minPages int64) (all indexes, err error) {
 	query := indexesQuery
 	if minPages > 0 {
 		query += fmt.Sprintf(largeEnough, minPages)
 	}
-	all, err = mssql.Query(ctx, s, query, func(i *index) []any {
+	all, err = sqlserver.Query(ctx, s, query, func(i *index) []any {
 		return []any{&i.table, &i.id, &i.name, &i.kind, &i.fillFactor, &i.pageLocks, &i.filtered, &i.onScheme}
 	})
 	slices.SortFunc(all, compareIndexes)
 	for _, part := range []struct {
 		needed bool
-		read   func(context.Context, *mssql.Session) error
+		read   func(context.Context, *sqlserver.Session) error
 	}{
 		{len(all) > 0, all.readStoredColumns},
 		{len(all) > 0 && canResume(server), all.readIndexColumns},
@@ -136,12 +136,12 @@ func readIndexes(ctx context.Context, s *mssql.Session, server mssql.Server, min
 	return all, nil
 }
 
-func (all indexes) readStoredColumns(ctx context.Context, s *mssql.Session) error {
+func (all indexes) readStoredColumns(ctx context.Context, s *sqlserver.Session) error {
 	type row struct {
 		table             int32
 		legacyLOB, sparse bool
 	}
-	rows, err := mssql.Query(ctx, s, storedColumnsQuery, func(r *row) []any { return []any{&r.table, &r.legacyLOB, &r.sparse} })
+	rows, err := sqlserver.Query(ctx, s, storedColumnsQuery, func(r *row) []any { return []any{&r.table, &r.legacyLOB, &r.sparse} })
 	for _, r := range rows {
 		if own := all.of(r.table); len(own) > 0 && own[0].id <= 1 {
 			own[0].legacyLOB, own[0].sparse = own[0].legacyLOB || r.legacyLOB, own[0].sparse || r.sparse
@@ -150,12 +150,12 @@ func (all indexes) readStoredColumns(ctx context.Context, s *mssql.Session) erro
 	return err
 }
 
-func (all indexes) readIndexColumns(ctx context.Context, s *mssql.Session) error {
+func (all indexes) readIndexColumns(ctx context.Context, s *sqlserver.Session) error {
 	type row struct {
 		table, id int32
 		key       bool
 	}
-	rows, err := mssql.Query(ctx, s, indexColumnsQuery, func(r *row) []any { return []any{&r.table, &r.id, &r.key} })
+	rows, err := sqlserver.Query(ctx, s, indexColumnsQuery, func(r *row) []any { return []any{&r.table, &r.id, &r.key} })
 	for _, r := range rows {
 		own := all.of(r.table)
 		for i := range own {
@@ -167,9 +167,9 @@ func (all indexes) readIndexColumns(ctx context.Context, s *mssql.Session) error
 	return err
 }
 
-func (all indexes) readOrdered(ctx context.Context, s *mssql.Session) error {
+func (all indexes) readOrdered(ctx context.Context, s *sqlserver.Session) error {
 	type row struct{ table, id int32 }
-	rows, err := mssql.Query(ctx, s, orderedQuery, func(r *row) []any { return []any{&r.table, &r.id} })
+	rows, err := sqlserver.Query(ctx, s, orderedQuery, func(r *row) []any { return []any{&r.table, &r.id} })
 	for _, r := range rows {
 		if at, found := all.search(r.table, r.id); found {
 			all[at].ordered = true
@@ -179,8 +179,8 @@ func (all indexes) readOrdered(ctx context.Context, s *mssql.Session) error {
 }
 
 // readAlignment finds the tables whose indexes are not all partitioned alike.
-func (all indexes) readAlignment(ctx context.Context, s *mssql.Session) error {
-	tables, err := mssql.Query(ctx, s, unalignedQuery, func(id *int32) []any { return []any{id} })
+func (all indexes) readAlignment(ctx context.Context, s *sqlserver.Session) error {
+	tables, err := sqlserver.Query(ctx, s, unalignedQuery, func(id *int32) []any { return []any{id} })
 	for _, table := range tables {
 		own := all.of(table)
 		for i := range own {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/statistics"
 )
@@ -68,7 +68,7 @@ func measure(ctx context.Context, x tasks.Execution, settings *Settings) (result
 	for _, t := range sv.Targets {
 		if reads += t.Reads; t.Figures == nil {
 			f, absent, err := sv.scan(ctx, x, t)
-			if err != nil && (ctx.Err() != nil || mssql.Classify(err) != mssql.Permanent) {
+			if err != nil && (ctx.Err() != nil || sqlserver.Classify(err) != sqlserver.Permanent) {
 				result.Skips = nil // the next attempt finds them again
 				return result, err
 			}
@@ -103,10 +103,10 @@ func (sv survey) scan(ctx context.Context, x tasks.Execution, t target) (f figur
 		fragmentation, density    float64
 	}
 	x.Sent(sv.scanStatement(t))
-	rows, failure := mssql.Scan(ctx, x.Session, sv.scanQuery(t, "@p1, @p2, NULLIF(@p3, 0)"), func(r *row) []any {
+	rows, failure := sqlserver.Scan(ctx, x.Session, sv.scanQuery(t, "@p1, @p2, NULLIF(@p3, 0)"), func(r *row) []any {
 		return []any{&r.pages, &r.fragmentation, &r.density, &r.records, &r.forwarded}
 	}, sv.Table.ID, t.Index, t.Partition)
-	if failure != nil && mssql.Classify(failure) != mssql.Vanished {
+	if failure != nil && sqlserver.Classify(failure) != sqlserver.Vanished {
 		return f, "", failure
 	}
 	if len(rows) == 0 {

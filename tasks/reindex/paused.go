@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 	"github.com/maintd/maintd/tasks/internal/statistics"
+	"github.com/maintd/maintd/value"
 )
 
 // residue is recorded before a resumable rebuild is sent. The server keeps the
@@ -62,7 +62,7 @@ func (op operation) inTheWay() string {
 	if op.ours != nil {
 		owner = fmt.Sprintf("job %q", op.ours.Job)
 	}
-	return fmt.Sprintf("%s has a resumable operation on %s, %s at %.0f%%; the table is left alone until that is finished or aborted", owner, mssql.Name(op.name), state, op.percent)
+	return fmt.Sprintf("%s has a resumable operation on %s, %s at %.0f%%; the table is left alone until that is finished or aborted", owner, sqlserver.Name(op.name), state, op.percent)
 }
 
 // resumption is the fix that finishes one of our own paused rebuilds.
@@ -90,7 +90,7 @@ const operationsQuery = `SELECT object_id, index_id, name, ISNULL(sql_text, N'')
 FROM sys.index_resumable_operations`
 
 // readOperations lists the operations on a table or, with 0, in the database.
-func readOperations(ctx context.Context, s *mssql.Session, in tasks.Input, table int32) ([]operation, error) {
+func readOperations(ctx context.Context, s *sqlserver.Session, in tasks.Input, table int32) ([]operation, error) {
 	if !canResume(in.Server) {
 		return nil, nil
 	}
@@ -98,7 +98,7 @@ func readOperations(ctx context.Context, s *mssql.Session, in tasks.Input, table
 	if table != 0 {
 		query += " WHERE object_id = @p1"
 	}
-	operations, err := mssql.Query(ctx, s, query, func(op *operation) []any {
+	operations, err := sqlserver.Query(ctx, s, query, func(op *operation) []any {
 		return []any{&op.table, &op.index, &op.name, &op.text, &op.paused, &op.percent}
 	}, table)
 	if err != nil || len(operations) == 0 {
@@ -114,7 +114,7 @@ func readOperations(ctx context.Context, s *mssql.Session, in tasks.Input, table
 }
 
 // readAllOperations also returns the facts that forget residue with no operation left.
-func readAllOperations(ctx context.Context, s *mssql.Session, in tasks.Input) (operations []operation, forget []tasks.Fact, err error) {
+func readAllOperations(ctx context.Context, s *sqlserver.Session, in tasks.Input) (operations []operation, forget []tasks.Fact, err error) {
 	residues, err := tasks.Recall[residue](in, tasks.Residue)
 	if err != nil {
 		return nil, nil, err
@@ -162,7 +162,7 @@ func (j *repairJob) afterFailure(ctx context.Context, failure error) error {
 	if at < 0 {
 		return failure
 	}
-	if mssql.Has(failure, errsNoSpace...) { // its copy is what the application now lacks
+	if sqlserver.Has(failure, errsNoSpace...) { // its copy is what the application now lacks
 		if err := j.discard(ctx); err != nil {
 			j.warn(err.Error())
 		} else {
@@ -179,7 +179,7 @@ var errsNoSpace = []int32{1101, 1105, 40544}
 // discard aborts the job's own paused rebuild.
 func (j *repairJob) discard(ctx context.Context) error {
 	_, err := j.x.Exec(ctx, j.alter()+" ABORT")
-	if err != nil && !mssql.Has(err, errNothingPending) {
+	if err != nil && !sqlserver.Has(err, errNothingPending) {
 		return fmt.Errorf("the paused rebuild of %s could not be discarded: %w", j.describe(j.x.Database), err)
 	}
 	j.result.Facts = append(j.result.Facts, j.x.Fact(tasks.Residue, j.residueKey(), nil))
@@ -200,7 +200,7 @@ const discardQuery = `SELECT CAST(value AS int) FROM sys.database_scoped_configu
 
 // discardWarning warns if the server may throw the paused rebuild away before the next run.
 func (f fix) discardWarning(ctx context.Context, x tasks.Execution) ([]string, error) {
-	minutes, err := mssql.Query(ctx, x.Session, discardQuery, func(n *int) []any { return []any{n} })
+	minutes, err := sqlserver.Query(ctx, x.Session, discardQuery, func(n *int) []any { return []any{n} })
 	if len(minutes) == 0 || minutes[0] == 0 { // it is kept for ever
 		return nil, err
 	}
@@ -240,12 +240,12 @@ func (t *Task) Abandon(ctx context.Context, in tasks.Input) (discarded []string,
 		}
 		if at := slices.IndexFunc(operations, func(op operation) bool { return op.ours != nil && op.key() == key }); at >= 0 {
 			f := operations[at].resumption(r.Fix.Table)
-			if _, failure := s.Exec(ctx, f.alter()+" ABORT"); failure != nil && !mssql.Has(failure, errNothingPending) {
+			if _, failure := s.Exec(ctx, f.alter()+" ABORT"); failure != nil && !sqlserver.Has(failure, errNothingPending) {
 				where := "there"
 				if in.Database.Secondary {
 					where = "on the availability group's primary"
 				}
-				err = errors.Join(err, fmt.Errorf("a paused rebuild is left in %s; run %s ABORT %s: %w", mssql.Name(in.Database.Name), f.alter(), where, failure))
+				err = errors.Join(err, fmt.Errorf("a paused rebuild is left in %s; run %s ABORT %s: %w", sqlserver.Name(in.Database.Name), f.alter(), where, failure))
 				continue
 			}
 			discarded = append(discarded, "the paused rebuild of "+f.describe(in.Database))

@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/tasktest"
 )
@@ -42,7 +42,7 @@ func TestPausedAtTheCloseAndResumedFirst(t *testing.T) {
 	simulate(t, long(), func(r rig) {
 		task := r.task("")
 		work, _ := r.closeWindowOn(task)
-		if next := r.Step(r.Context(), task, r.Input("Shop"), work, work.Steps[1]); mssql.Classify(next.Err) != mssql.Busy {
+		if next := r.Step(r.Context(), task, r.Input("Shop"), work, work.Steps[1]); sqlserver.Classify(next.Err) != sqlserver.Busy {
 			r.Errorf("the table's next rebuild: %v", next.Err)
 		}
 		if work = r.plan(task).Work[0]; !work.First || work.Steps[0].Pages >= 7_000_000 || work.Steps[0].Stop != tasks.KeepsProgress {
@@ -84,7 +84,7 @@ func TestADeadlockLeavesItPausedAndTheRetryResumes(t *testing.T) {
 	simulate(t, e, func(r rig) {
 		task := r.task("resumable: always")
 		work := r.measured(task)
-		if a := r.Step(r.Context(), task, r.Input("Shop"), work, work.Steps[0]); mssql.Classify(a.Err) != mssql.Transient || !r.paused() {
+		if a := r.Step(r.Context(), task, r.Input("Shop"), work, work.Steps[0]); sqlserver.Classify(a.Err) != sqlserver.Transient || !r.paused() {
 			r.Fatalf("%v", a.Err)
 		}
 		r.expect(r.carryOut(task, work).Statements(), "[PK_T1] ON [dbo].[T1] RESUME", "[IX] ON [dbo].[T1] REBUILD")
@@ -118,7 +118,7 @@ func TestSomeoneElsesPausedRebuildIsLeftAlone(t *testing.T) {
 			i.Resumable = &estate.Resumable{Percent: 40, Statement: "ALTER INDEX PK_T1 ON T1 REBUILD WITH (ONLINE = ON, RESUMABLE = ON)"}
 		})
 		const found = "someone else has a resumable operation on [PK_T1], paused at 40%"
-		if err := r.Step(r.Context(), task, r.Input("Shop"), work, work.Steps[0]).Err; mssql.Classify(err) != mssql.Busy {
+		if err := r.Step(r.Context(), task, r.Input("Shop"), work, work.Steps[0]).Err; sqlserver.Classify(err) != sqlserver.Busy {
 			r.Errorf("a step that was planned before: %v", err)
 		}
 		r.expect(r.succeed("max_pages: 1500").Warnings, found) // the table needs nothing

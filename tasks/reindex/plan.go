@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/space"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/space"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 	"github.com/maintd/maintd/tasks/internal/option"
@@ -34,7 +34,7 @@ type planner struct {
 
 // Plan finds the tables with something to measure, fix or resume.
 func (t *Task) Plan(ctx context.Context, in tasks.Input) (tasks.Plan, error) {
-	return catalog.Plan(ctx, in, func(s *mssql.Session, db *catalog.Database) (tasks.Plan, error) {
+	return catalog.Plan(ctx, in, func(s *sqlserver.Session, db *catalog.Database) (tasks.Plan, error) {
 		p := planner{task: t, in: in, db: db}
 		p.selection = db.Select(p.selectsTable)
 		if err := p.read(ctx, s); err != nil {
@@ -49,7 +49,7 @@ func (t *Task) Plan(ctx context.Context, in tasks.Input) (tasks.Plan, error) {
 	})
 }
 
-func (p *planner) read(ctx context.Context, s *mssql.Session) (err error) {
+func (p *planner) read(ctx context.Context, s *sqlserver.Session) (err error) {
 	minPages := p.task.MinPages
 	for _, o := range p.task.Overrides {
 		minPages = min(minPages, o.Settings.MinPages)
@@ -155,7 +155,7 @@ func (p *planner) table(table *catalog.Table) {
 	switch {
 	case obstacle != "":
 		p.skip(table, tasks.Skip{Reason: obstacle, Defers: len(work.Steps) > 0})
-		p.plan.Warnings = append(p.plan.Warnings, mssql.Name(p.in.Database.Name, table.Schema, table.Name)+": "+obstacle)
+		p.plan.Warnings = append(p.plan.Warnings, sqlserver.Name(p.in.Database.Name, table.Schema, table.Name)+": "+obstacle)
 	case len(work.Steps) > 0:
 		p.plan.Work = append(p.plan.Work, work)
 	}
@@ -261,7 +261,7 @@ func (p *planner) recall(table *catalog.Table, i index, t *target, settings *Set
 		return false
 	case i.kind.columnstore():
 		t.Figures = i.columnstoreFigures(t.Partition)
-	case p.in.Server.Edition == mssql.AzureInstance && (p.in.Database.Name == "master" || p.in.Database.Name == "model"):
+	case p.in.Server.Edition == sqlserver.AzureInstance && (p.in.Database.Name == "master" || p.in.Database.Name == "model"):
 		p.skip(table, tasks.Skip{Reason: "a Managed Instance cannot measure the indexes of " + p.in.Database.Name})
 		return false
 	}

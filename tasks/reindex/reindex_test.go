@@ -8,11 +8,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
 	"github.com/maintd/maintd/internal/selftest/integration"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/tasktest"
 )
@@ -256,7 +256,7 @@ func TestATableThatVanishesUnderTheStatementIsNoFailure(t *testing.T) {
 	e := simtest.Shop(2000, 2000)
 	e.Faults = []estate.Fault{{Match: "[T1] REBUILD", Vanish: true}}
 	simulate(t, e, func(r rig) {
-		if report := r.succeed(""); mssql.Classify(report.Attempts[1].Err) != mssql.Vanished || report.Attempts[3].Err != nil {
+		if report := r.succeed(""); sqlserver.Classify(report.Attempts[1].Err) != sqlserver.Vanished || report.Attempts[3].Err != nil {
 			r.Errorf("%+v", report.Attempts)
 		}
 	})
@@ -398,7 +398,7 @@ func TestLocksMakeAStepBusy(t *testing.T) {
 			user, began := r.server.Connect("app", "Shop"), time.Now()
 			<-user.Lock("dbo.T1", c.mode)
 			a := r.Step(r.Context(), task, r.Input("Shop"), c.work, c.work.Steps[0])
-			if mssql.Classify(a.Err) != mssql.Busy || time.Since(began).Round(time.Second) != c.waits || !user.Alive() {
+			if sqlserver.Classify(a.Err) != sqlserver.Busy || time.Since(began).Round(time.Second) != c.waits || !user.Alive() {
 				r.Errorf("%s after %v: %v", a.Step.Kind, time.Since(began), a.Err)
 			}
 			user.Close()

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 )
@@ -101,7 +101,7 @@ func (j *repairJob) reconsider(ctx context.Context) (reason string, err error) {
 	case j.Resume:
 		j.Pages = operations[paused].left(j.Pages)
 	case len(operations) > 0:
-		return "", mssql.Mark(mssql.Busy, errors.New(operations[0].inTheWay()))
+		return "", sqlserver.Mark(sqlserver.Busy, errors.New(operations[0].inTheWay()))
 	case j.Target.replaced(partitions):
 		return "it has been rebuilt or switched since it was measured", nil
 	}
@@ -110,13 +110,13 @@ func (j *repairJob) reconsider(ctx context.Context) (reason string, err error) {
 
 // lookUp reads a target as it is now, and says why the target must be
 // left alone, if so. A rebuild would enable an index that a load has disabled.
-func lookUp(ctx context.Context, s *mssql.Session, table catalog.Ref, t target) (partitions catalog.Partitions, reason string, err error) {
+func lookUp(ctx context.Context, s *sqlserver.Session, table catalog.Ref, t target) (partitions catalog.Partitions, reason string, err error) {
 	type row struct {
 		id       int32
 		name     string
 		disabled bool
 	}
-	rows, err := mssql.Query(ctx, s, "SELECT index_id, ISNULL(name, N''), is_disabled FROM sys.indexes WHERE "+catalog.SameTable,
+	rows, err := sqlserver.Query(ctx, s, "SELECT index_id, ISNULL(name, N''), is_disabled FROM sys.indexes WHERE "+catalog.SameTable,
 		func(r *row) []any { return []any{&r.id, &r.name, &r.disabled} }, table.Args()...)
 	if err != nil {
 		return nil, "", err
@@ -141,7 +141,7 @@ func lookUp(ctx context.Context, s *mssql.Session, table catalog.Ref, t target) 
 
 // explain tells a dropped object from a missing permission, which the server reports alike.
 func (f fix) explain(ctx context.Context, x tasks.Execution, failure error) error {
-	if mssql.Classify(failure) != mssql.Vanished {
+	if sqlserver.Classify(failure) != sqlserver.Vanished {
 		return failure
 	}
 	_, reason, err := lookUp(ctx, x.Session, f.Table, f.Target)

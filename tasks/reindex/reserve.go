@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/maintd/maintd/internal/space"
+	"github.com/maintd/maintd/sqlserver/space"
 )
 
 // reserved holds the room promised to the running rebuilds of all runs. The

@@ -3,7 +3,7 @@ package reindex
 import (
 	"testing"
 
-	"github.com/maintd/maintd/internal/space"
+	"github.com/maintd/maintd/sqlserver/space"
 )
 
 func TestRunningRebuildsShareTheRoom(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/space"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/space"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 )
@@ -50,13 +50,13 @@ WHERE i.object_id = @p1 AND i.index_id = @p2 AND (@p3 = 0 OR p.destination_id = 
 // findFilegroups reads where the copy goes. That is done once, since an offline
 // rebuild's lock could keep the watch from reading the index's catalog rows.
 func (j *repairJob) findFilegroups(ctx context.Context) (err error) {
-	j.filegroups, err = mssql.Query(ctx, j.x.Session, filegroupsQuery, func(id *int) []any { return []any{id} },
+	j.filegroups, err = sqlserver.Query(ctx, j.x.Session, filegroupsQuery, func(id *int) []any { return []any{id} },
 		j.Table.ID, j.Target.Index, j.Target.Partition)
 	return err
 }
 
 // readFiles reads the log and, for a rebuild, the files that hold the target.
-func (j *repairJob) readFiles(ctx context.Context, s *mssql.Session) (data, log space.Room, err error) {
+func (j *repairJob) readFiles(ctx context.Context, s *sqlserver.Session) (data, log space.Room, err error) {
 	if len(j.filegroups) > 0 {
 		if data, err = space.Data(ctx, s, j.x.Server, j.filegroups); err != nil {
 			return data, log, err
@@ -106,7 +106,7 @@ func (j *repairJob) makeDo(ctx context.Context, short *shortage) error {
 		j.result.Skipped, j.result.Next = reason, j.resumably(j.x.Step.Reason+"; resumable, to spare the log")
 		return nil
 	case short.passing, short.forLog && !reorganizes: // a log backup may make room
-		return mssql.Mark(mssql.Busy, errors.New(reason))
+		return sqlserver.Mark(sqlserver.Busy, errors.New(reason))
 	case j.Resume:
 		if err := j.discard(ctx); err != nil {
 			return fmt.Errorf("%s; %w", reason, err)

@@ -7,9 +7,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/tasktest"
 )
@@ -123,7 +123,7 @@ func TestALogThatHasFilledSincePlanning(t *testing.T) {
 			r.fillLog(70)
 			report := r.CarryOut(task, r.Input("Shop"), tasks.Plan{Work: []tasks.Work{work}})
 			r.expect(changes(report), want...)
-			if (mssql.Classify(report.Err) == mssql.Busy) != (want == nil) {
+			if (sqlserver.Classify(report.Err) == sqlserver.Busy) != (want == nil) {
 				r.Errorf("%s: %v", options, report.Err)
 			}
 			r.noneRefused()
@@ -174,7 +174,7 @@ func TestARebuildIsRolledBackBeforeTheApplicationFillsTheLog(t *testing.T) {
 		task := r.task("")
 		wait := r.begin(task, "Shop", r.measured(task))
 		r.fillLog(60)
-		if a := wait(); mssql.Classify(a.Err) != mssql.Busy || r.paused() {
+		if a := wait(); sqlserver.Classify(a.Err) != sqlserver.Busy || r.paused() {
 			r.Errorf("%v", a.Err)
 		}
 		r.noneRefused()
@@ -189,7 +189,7 @@ func TestARebuildIsRolledBackBeforeItFillsAVolumeThatOthersUse(t *testing.T) {
 		work := r.measured(task)
 		wait := r.begin(task, "Shop", work)
 		r.server.Change(func(s *estate.Server) { s.FreeMB = 400 })
-		if a := wait(); mssql.Classify(a.Err) != mssql.Busy {
+		if a := wait(); sqlserver.Classify(a.Err) != sqlserver.Busy {
 			r.Errorf("%v", a.Err)
 		}
 		r.expect(r.carryOut(task, work).Statements(), "REORGANIZE")
@@ -202,7 +202,7 @@ func TestRebuildsInOneDatabaseShareItsLog(t *testing.T) {
 		first, second := r.task("tables: T1"), r.task("tables: T2, resumable: never")
 		firstWork, secondWork := r.measured(first), r.measured(second)
 		wait := r.begin(first, "Shop", firstWork)
-		if a := r.begin(second, "Shop", secondWork)(); mssql.Classify(a.Err) != mssql.Busy || len(a.Statements) > 0 {
+		if a := r.begin(second, "Shop", secondWork)(); sqlserver.Classify(a.Err) != sqlserver.Busy || len(a.Statements) > 0 {
 			r.Errorf("the second sent %q: %v", a.Statements, a.Err)
 		}
 		if err := wait().Err; err != nil {
@@ -269,7 +269,7 @@ func TestRunsOnOneServerShareItsRoom(t *testing.T) {
 			first, second := r.task("tables: T1"), r.task("tables: T2")
 			firstWork, secondWork := r.measured(first), other.measured(second)
 			wait := r.begin(first, "Shop", firstWork)
-			if a := other.begin(second, database, secondWork)(); mssql.Classify(a.Err) != mssql.Busy || len(a.Statements) > 0 {
+			if a := other.begin(second, database, secondWork)(); sqlserver.Classify(a.Err) != sqlserver.Busy || len(a.Statements) > 0 {
 				r.Errorf("in %s the second sent %q: %v", database, a.Statements, a.Err)
 			}
 			if err := wait().Err; err != nil {

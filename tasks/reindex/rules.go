@@ -3,7 +3,7 @@ package reindex
 import (
 	"slices"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 )
 
@@ -34,10 +34,10 @@ func (l limits) forbids(action string) string {
 	return l.NoRebuild
 }
 
-func canResume(server mssql.Server) bool { return server.Enterprise() && server.Since(2017) }
+func canResume(server sqlserver.Server) bool { return server.Enterprise() && server.Since(2017) }
 
 // limitsOf applies the server's rules to an index among its table's.
-func limitsOf(server mssql.Server, table *catalog.Table, siblings indexes, i index) limits {
+func limitsOf(server sqlserver.Server, table *catalog.Table, siblings indexes, i index) limits {
 	l := limits{NoOnline: whyOffline(server, siblings, i), Serial: !i.pageLocks && !i.kind.columnstore(), Sparse: i.sparse}
 	l.Unaligned = i.unaligned
 	l.Ordered = i.ordered || i.kind == heap && slices.ContainsFunc(siblings, func(other index) bool { return other.ordered })
@@ -51,7 +51,7 @@ func limitsOf(server mssql.Server, table *catalog.Table, siblings indexes, i ind
 	return l
 }
 
-func whyOffline(server mssql.Server, siblings indexes, i index) string {
+func whyOffline(server sqlserver.Server, siblings indexes, i index) string {
 	switch {
 	case !server.Enterprise():
 		return "this edition has no online rebuilds"

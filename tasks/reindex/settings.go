@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/option"
 	"github.com/maintd/maintd/tasks/internal/statistics"
+	"github.com/maintd/maintd/value"
 )
 
 // Settings are the options that an override can change.

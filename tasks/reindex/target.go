@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 )
@@ -77,7 +77,7 @@ func (t target) size(table catalog.Partitions) catalog.Partition {
 
 // readPartitions reads those of a table's partitions that size and a heap's
 // rebuild concern. To read all for each would take the square of their number.
-func (t target) readPartitions(ctx context.Context, s *mssql.Session, table int32) (catalog.Partitions, error) {
+func (t target) readPartitions(ctx context.Context, s *sqlserver.Session, table int32) (catalog.Partitions, error) {
 	condition := "object_id = @p1"
 	if t.Type != heap && !t.Type.internal() {
 		condition += " AND index_id = @p2"

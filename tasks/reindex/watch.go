@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/space"
+	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/space"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -42,9 +42,9 @@ func (j *repairJob) logPressure(seen space.Room) (reason string, left int64) {
 // stopFor is the error of a fix that the log has no room for.
 func (j *repairJob) stopFor(reason string) error {
 	if !j.keepsProgress() {
-		return mssql.Mark(mssql.Busy, errors.New(reason))
+		return sqlserver.Mark(sqlserver.Busy, errors.New(reason))
 	}
-	return &tasks.Held{Reason: reason, Look: func(ctx context.Context, s *mssql.Session) (string, error) {
+	return &tasks.Held{Reason: reason, Look: func(ctx context.Context, s *sqlserver.Session) (string, error) {
 		log, err := space.Log(ctx, s, j.x.Server)
 		if err != nil {
 			return "", err
@@ -62,7 +62,7 @@ func (j *repairJob) judgeFiles(data, log space.Room) (nextLook time.Duration, er
 	}
 	if j.claim.copyPages > 0 {
 		if data.Left() < margin(j.claim.copyPages)/2 {
-			return 0, mssql.Mark(mssql.Busy, fmt.Errorf("%w: it has %d MB left", errFilegroupNearlyFull, megabytes(data.Left())))
+			return 0, sqlserver.Mark(sqlserver.Busy, fmt.Errorf("%w: it has %d MB left", errFilegroupNearlyFull, megabytes(data.Left())))
 		}
 		left = min(left, data.Left())
 	}
@@ -120,7 +120,7 @@ func (j *repairJob) look(ctx context.Context) (data, log space.Room, err error) 
 const percentQuery = `SELECT percent_complete FROM sys.index_resumable_operations WHERE object_id = @p1 AND index_id = @p2`
 
 // leftToCopy is the whole claim unless the server says otherwise, as it does for a resumable rebuild.
-func (j *repairJob) leftToCopy(ctx context.Context, s *mssql.Session) int64 {
+func (j *repairJob) leftToCopy(ctx context.Context, s *sqlserver.Session) int64 {
 	if !j.Resumable {
 		return j.claim.copyPages
 	}
@@ -128,7 +128,7 @@ func (j *repairJob) leftToCopy(ctx context.Context, s *mssql.Session) int64 {
 	if s.SetLockTimeout(ctx, 0) != nil {
 		return j.claim.copyPages
 	}
-	found, _ := mssql.Query(ctx, s, percentQuery, func(op *operation) []any { return []any{&op.percent} }, j.Table.ID, j.Target.Index)
+	found, _ := sqlserver.Query(ctx, s, percentQuery, func(op *operation) []any { return []any{&op.percent} }, j.Table.ID, j.Target.Index)
 	if len(found) == 0 {
 		return j.claim.copyPages
 	}

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -44,7 +44,7 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error)
 	return tasks.Result{Output: output.String()}, t.judge(ctx, err)
 }
 
-func (t *Task) send(ctx context.Context, s *mssql.Session, table string, output *transcript) error {
+func (t *Task) send(ctx context.Context, s *sqlserver.Session, table string, output *transcript) error {
 	for _, b := range t.script.batches {
 		text := b.render(table)
 		for range b.times {
@@ -61,7 +61,7 @@ func (t *Task) send(ctx context.Context, s *mssql.Session, table string, output 
 }
 
 // rollBack returns nil only if the script left no transaction open.
-func rollBack(ctx context.Context, s *mssql.Session) error {
+func rollBack(ctx context.Context, s *sqlserver.Session) error {
 	var open int
 	switch err := s.Row(ctx, "SELECT @@TRANCOUNT", &open); {
 	case errors.Is(err, sql.ErrNoRows):
@@ -81,13 +81,13 @@ func (t *Task) judge(ctx context.Context, err error) error {
 	if err == nil || ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
 		return err
 	}
-	switch class := mssql.Classify(err); {
-	case class == mssql.Corrupt, t.Repeatable && (class == mssql.Busy || class == mssql.Transient):
+	switch class := sqlserver.Classify(err); {
+	case class == sqlserver.Corrupt, t.Repeatable && (class == sqlserver.Busy || class == sqlserver.Transient):
 		return err
-	case t.Repeatable && class == mssql.Away: // the delivery must count, or it would be sent without end
-		return mssql.Mark(mssql.Transient, err)
+	case t.Repeatable && class == sqlserver.Away: // the delivery must count, or it would be sent without end
+		return sqlserver.Mark(sqlserver.Transient, err)
 	}
-	return mssql.Mark(mssql.Permanent, err)
+	return sqlserver.Mark(sqlserver.Permanent, err)
 }
 
 // transcript keeps the start of what the server said.

@@ -9,10 +9,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/tasktest"
 )
@@ -43,7 +43,7 @@ func TestFailuresAreNeverSkipsOrSuccesses(t *testing.T) {
 	for _, c := range []struct {
 		script, want     string
 		fault            estate.Fault
-		once, repeatable mssql.Class
+		once, repeatable sqlserver.Class
 		rolledBack       bool
 	}{
 		{script: `PRINT 1 RAISERROR('later', 16, 1) PRINT 2`, want: "later"},
@@ -51,19 +51,19 @@ func TestFailuresAreNeverSkipsOrSuccesses(t *testing.T) {
 		{script: `PRINT 1 UPDATE STATISTICS Missing`, want: "2706"},
 		{script: `PRINT 1 BEGIN TRAN`, want: "left a transaction open", rolledBack: true},
 		{script: `PRINT 1 BEGIN TRAN RAISERROR('the cause', 16, 1)`, want: "the cause", rolledBack: true},
-		{`PRINT 1 UPDATE STATISTICS T1`, "1205", estate.Fault{Error: 1205}, mssql.Permanent, mssql.Transient, false},
-		{`PRINT 1 UPDATE STATISTICS T1`, "1222", estate.Fault{Error: 1222}, mssql.Permanent, mssql.Busy, false},
-		{`PRINT 1 UPDATE STATISTICS T1`, "922", estate.Fault{Error: 922}, mssql.Permanent, mssql.Transient, false},
-		{`PRINT 1 UPDATE STATISTICS T1`, "lost", estate.Fault{DropConnection: true}, mssql.Permanent, mssql.Transient, false},
-		{`PRINT 1 UPDATE STATISTICS T1`, "824", estate.Fault{Error: 824}, mssql.Corrupt, mssql.Corrupt, false},
+		{`PRINT 1 UPDATE STATISTICS T1`, "1205", estate.Fault{Error: 1205}, sqlserver.Permanent, sqlserver.Transient, false},
+		{`PRINT 1 UPDATE STATISTICS T1`, "1222", estate.Fault{Error: 1222}, sqlserver.Permanent, sqlserver.Busy, false},
+		{`PRINT 1 UPDATE STATISTICS T1`, "922", estate.Fault{Error: 922}, sqlserver.Permanent, sqlserver.Transient, false},
+		{`PRINT 1 UPDATE STATISTICS T1`, "lost", estate.Fault{DropConnection: true}, sqlserver.Permanent, sqlserver.Transient, false},
+		{`PRINT 1 UPDATE STATISTICS T1`, "824", estate.Fault{Error: 824}, sqlserver.Corrupt, sqlserver.Corrupt, false},
 	} {
 		simulate(t, simtest.Shop(1), func(t *testing.T, server *simulator.Server, d *tasktest.Driver) {
 			server.AddFault(c.fault)
-			for repeatable, class := range map[string]mssql.Class{"false": c.once, "true": c.repeatable} {
+			for repeatable, class := range map[string]sqlserver.Class{"false": c.once, "true": c.repeatable} {
 				a := d.Run(tasktest.Task(t, Definition, `{repeatable: `+repeatable+`, statement: "`+c.script+`"}`)).Attempts[0]
-				if a.Err == nil || !strings.Contains(a.Err.Error(), c.want) || mssql.Classify(a.Err) != class || a.Step.Once != (repeatable == "false") ||
+				if a.Err == nil || !strings.Contains(a.Err.Error(), c.want) || sqlserver.Classify(a.Err) != class || a.Step.Once != (repeatable == "false") ||
 					!strings.HasPrefix(a.Output, "1") || sent(server, "PRINT 'never'") || sent(server, "ROLLBACK TRANSACTION") != c.rolledBack {
-					t.Errorf("%s, repeatable %s: class %d: %v; output %q", c.script, repeatable, mssql.Classify(a.Err), a.Err, a.Output)
+					t.Errorf("%s, repeatable %s: class %d: %v; output %q", c.script, repeatable, sqlserver.Classify(a.Err), a.Err, a.Output)
 				}
 			}
 		})
@@ -104,7 +104,7 @@ func TestEachTableOfAnAwkwardEstate(t *testing.T) {
 			}
 		}
 		for _, a := range report.Attempts {
-			if a.Output != mssql.Name(a.Schema, a.Table) {
+			if a.Output != sqlserver.Name(a.Schema, a.Table) {
 				t.Errorf("%s.%s printed %q: %v", a.Schema, a.Table, a.Output, a.Err)
 			}
 		}

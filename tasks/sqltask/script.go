@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 const (
@@ -48,7 +48,7 @@ const (
 // render returns the batch for a table's quoted name. The last line end keeps
 // the driver from taking a lone word for the name of a procedure.
 func (b batch) render(name string) string {
-	literal := mssql.Literal(name)
+	literal := sqlserver.Literal(name)
 	slots := map[slot]string{tableName: name, tableNameInString: literal[len("N'") : len(literal)-len("'")]}
 	var text strings.Builder
 	for _, p := range b.pieces {

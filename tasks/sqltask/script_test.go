@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/simulator/tsql"
+	"github.com/maintd/maintd/simulator/tsql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks/tasktest"
 )
 
@@ -49,7 +49,7 @@ func TestPlaceholders(t *testing.T) {
 		"a {table}\nGO 2\nb\nGO\n{table}\nGO": "a [s].[O'N]]]\nGO 2\nb\nGO\n[s].[O'N]]]",
 	} {
 		s, err := parse(text)
-		if got := s.render(mssql.Name("s", "O'N]")); got != want || err != nil || !s.perTable || s.nested {
+		if got := s.render(sqlserver.Name("s", "O'N]")); got != want || err != nil || !s.perTable || s.nested {
 			t.Errorf("%q: %q, %v", text, got, err)
 		}
 	}
@@ -69,9 +69,9 @@ func FuzzAnyNameStaysOneName(f *testing.F) {
 		if name == "" || len(name) > 128 || strings.ToValidUTF8(name, "") != name {
 			t.Skip()
 		}
-		c := tsql.NewCursor(s.render(mssql.Name(name)))
+		c := tsql.NewCursor(s.render(sqlserver.Name(name)))
 		identifier, literal := c.Name(), c.Take(tsql.String)
-		if c.Expect("END"); c.Err() != nil || identifier != name || literal != mssql.Name(name) {
+		if c.Expect("END"); c.Err() != nil || identifier != name || literal != sqlserver.Name(name) {
 			t.Errorf("read %q and %q: %v", identifier, literal, c.Err())
 		}
 	})

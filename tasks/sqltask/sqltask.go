@@ -10,11 +10,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 	"github.com/maintd/maintd/tasks/internal/option"
+	"github.com/maintd/maintd/value"
 )
 
 // Definition introduces the task.
@@ -22,7 +22,7 @@ var Definition = tasks.Definition{
 	Name: "sql",
 	Help: "Run your own T-SQL once in each database, or once for each table.",
 	New: func() tasks.Task {
-		return &Task{Writes: true, LockTimeout: value.Duration(mssql.LockTimeout)}
+		return &Task{Writes: true, LockTimeout: value.Duration(sqlserver.LockTimeout)}
 	},
 }
 
@@ -114,7 +114,7 @@ func (t *Task) Plan(ctx context.Context, in tasks.Input) (tasks.Plan, error) {
 	if !t.script.perTable {
 		return tasks.Plan{Work: []tasks.Work{t.work(catalog.Table{})}}, nil
 	}
-	return catalog.Read(ctx, in, func(_ *mssql.Session, db *catalog.Database) (tasks.Plan, error) {
+	return catalog.Read(ctx, in, func(_ *sqlserver.Session, db *catalog.Database) (tasks.Plan, error) {
 		return t.eachTable(in.Database, db.Tables), nil
 	})
 }
@@ -155,7 +155,7 @@ func (t *Task) Statement(_ tasks.Input, step tasks.Step, _ tasks.Grant) string {
 }
 
 // Permissions lists what maintd's own queries need. What the script needs is not known.
-func (t *Task) Permissions(_ mssql.Server, db tasks.Database) []tasks.Permission {
+func (t *Task) Permissions(_ sqlserver.Server, db tasks.Database) []tasks.Permission {
 	switch {
 	case t.Writes && db.Unwritable() != "":
 		return nil

@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -48,13 +48,13 @@ type Driver struct {
 }
 
 // Connect returns a driver that lasts as long as the test. A nil dialer uses the network.
-func Connect(t testing.TB, dsn string, dialer mssql.Dialer) *Driver {
+func Connect(t testing.TB, dsn string, dialer sqlserver.Dialer) *Driver {
 	t.Helper()
-	parsed, err := mssql.ParseDSN(dsn)
+	parsed, err := sqlserver.ParseDSN(dsn)
 	if err != nil {
 		t.Fatal(err)
 	}
-	pool := mssql.NewPool(parsed, dialer)
+	pool := sqlserver.NewPool(parsed, dialer)
 	pool.WillRetry() // as in a run
 	t.Cleanup(pool.Close)
 	server, err := pool.Server(t.Context())
@@ -146,7 +146,7 @@ func (d *Driver) carryOut(r *Report, task tasks.Task, in tasks.Input, plan tasks
 			r.note(a.Skips, a.Warnings)
 			if a.Err == nil {
 				steps, work = append(steps, a.Next...), append(work, a.More...)
-			} else if mssql.Classify(a.Err) != mssql.Vanished {
+			} else if sqlserver.Classify(a.Err) != sqlserver.Vanished {
 				r.Err = errors.Join(r.Err, a.Err)
 			}
 		}

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/tasks/tasktest"
 )
 

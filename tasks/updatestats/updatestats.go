@@ -4,7 +4,7 @@ package updatestats
 import (
 	"context"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 	"github.com/maintd/maintd/tasks/internal/option"
@@ -49,7 +49,7 @@ func (t *Task) Validate(string) error {
 
 // Plan finds the statistics that are due.
 func (t *Task) Plan(ctx context.Context, in tasks.Input) (tasks.Plan, error) {
-	return catalog.Plan(ctx, in, func(s *mssql.Session, db *catalog.Database) (plan tasks.Plan, err error) {
+	return catalog.Plan(ctx, in, func(s *sqlserver.Session, db *catalog.Database) (plan tasks.Plan, err error) {
 		unmodifiedToo := t.NamesIndexes() || option.Any(&t.Settings, t.Overrides, func(s *Settings) bool { return !s.OnlyModified })
 		selection := db.Select(func(table *catalog.Table) bool {
 			shippedToo := t.settingsFor(in.Database, table.Schema, table.Name).MSShipped
@@ -107,6 +107,6 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error)
 }
 
 // Permissions lists what the login needs.
-func (t *Task) Permissions(_ mssql.Server, db tasks.Database) []tasks.Permission {
+func (t *Task) Permissions(_ sqlserver.Server, db tasks.Database) []tasks.Permission {
 	return catalog.ToMaintain(db)
 }

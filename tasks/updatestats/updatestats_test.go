@@ -6,11 +6,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/maintd/maintd/internal/mssql"
 	"github.com/maintd/maintd/internal/selftest/integration"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/tasktest"
 )
@@ -143,7 +143,7 @@ func TestDroppedSincePlanning(t *testing.T) {
 		server.ChangeTable("Shop", "dbo.ComputedKey", func(table *estate.Table) { table.Indexes = table.Indexes[:1] })
 		server.DropTable("Shop", "dbo.Letters")
 		r := d.CarryOut(task, in, plan)
-		if err != nil || r.Err != nil || mssql.Classify(r.Attempts[1].Err) != mssql.Vanished {
+		if err != nil || r.Err != nil || sqlserver.Classify(r.Attempts[1].Err) != sqlserver.Vanished {
 			t.Errorf("%v, %v, %v", err, r.Err, r.Attempts[1].Err)
 		}
 		tasktest.Expect(t, r.Skipped(), "ComputedKey Inherits: the statistic no longer exists")

@@ -6,11 +6,11 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/maintd/maintd/internal/mssql"
 	"github.com/maintd/maintd/internal/selftest"
-	"github.com/maintd/maintd/internal/simulator"
-	"github.com/maintd/maintd/internal/simulator/estate"
-	"github.com/maintd/maintd/internal/simulator/simtest"
+	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -32,7 +32,7 @@ func Run(t *testing.T, definitions []tasks.Definition, names ...string) {
 
 func run(t *testing.T, dsn string, options selftest.Options) {
 	var err error
-	if options.DSN, err = mssql.ParseDSN(dsn); err != nil {
+	if options.DSN, err = sqlserver.ParseDSN(dsn); err != nil {
 		t.Fatal(err)
 	}
 	options.Say = func(text string) { t.Log(text) }

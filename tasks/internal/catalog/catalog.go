@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -99,7 +99,7 @@ func (d *Database) Find(id int32) *Table {
 
 // Plan reads a database and hands it to plan, with a session for further
 // queries. A database that cannot be written is skipped instead.
-func Plan(ctx context.Context, in tasks.Input, plan func(*mssql.Session, *Database) (tasks.Plan, error)) (tasks.Plan, error) {
+func Plan(ctx context.Context, in tasks.Input, plan func(*sqlserver.Session, *Database) (tasks.Plan, error)) (tasks.Plan, error) {
 	db, err := WithRole(ctx, in)
 	if err != nil {
 		return tasks.Plan{}, err
@@ -111,14 +111,14 @@ func Plan(ctx context.Context, in tasks.Input, plan func(*mssql.Session, *Databa
 }
 
 // Read is Plan for work that changes nothing, and so skips no database.
-func Read(ctx context.Context, in tasks.Input, plan func(*mssql.Session, *Database) (tasks.Plan, error)) (tasks.Plan, error) {
+func Read(ctx context.Context, in tasks.Input, plan func(*sqlserver.Session, *Database) (tasks.Plan, error)) (tasks.Plan, error) {
 	s, err := in.Pool.Catalog(ctx, in.Database.Name)
 	if err != nil {
 		return tasks.Plan{}, err
 	}
 	defer s.Release()
 	d := &Database{}
-	for _, read := range []func(context.Context, *mssql.Session) error{d.readAccess, d.readTables, d.readPartitions, d.readDisabled, d.readFilegroups} {
+	for _, read := range []func(context.Context, *sqlserver.Session) error{d.readAccess, d.readTables, d.readPartitions, d.readDisabled, d.readFilegroups} {
 		if err := read(ctx, s); err != nil {
 			return tasks.Plan{}, fmt.Errorf("read the catalog: %w", err)
 		}
@@ -132,7 +132,7 @@ const seesAll = `ISNULL(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), N'DATABASE', N'V
 // empty catalog would pass for a database with nothing to do.
 var errHidden = errors.New("the login lacks VIEW DEFINITION in this database, so tables may be hidden from it; GRANT VIEW DEFINITION to its user")
 
-func (d *Database) readAccess(ctx context.Context, s *mssql.Session) error {
+func (d *Database) readAccess(ctx context.Context, s *sqlserver.Session) error {
 	var sees bool
 	err := s.Row(ctx, `SELECT `+seesAll+`, CAST(value AS int) FROM sys.database_scoped_configurations WHERE name = N'MAXDOP'`, &sees, &d.MaxDOP)
 	if err == nil && !sees {
@@ -147,17 +147,17 @@ JOIN sys.schemas AS s ON s.schema_id = o.schema_id
 LEFT JOIN sys.tables AS t ON t.object_id = o.object_id
 WHERE o.type IN ('U', 'V') AND ISNULL(t.is_external, 0) = 0`
 
-func (d *Database) readTables(ctx context.Context, s *mssql.Session) (err error) {
-	d.Tables, err = mssql.Query(ctx, s, tablesQuery, func(t *Table) []any {
+func (d *Database) readTables(ctx context.Context, s *sqlserver.Session) (err error) {
+	d.Tables, err = sqlserver.Query(ctx, s, tablesQuery, func(t *Table) []any {
 		return []any{&t.ID, &t.Schema, &t.Name, &t.MSShipped, &t.MemoryOptimized, &t.View}
 	})
 	slices.SortFunc(d.Tables, func(a, b Table) int { return cmp.Compare(a.ID, b.ID) })
 	return err
 }
 
-func (d *Database) readPartitions(ctx context.Context, s *mssql.Session) error {
+func (d *Database) readPartitions(ctx context.Context, s *sqlserver.Session) error {
 	all, err := ReadPartitions(ctx, s, "1 = 1")
-	if mssql.Denied(err) {
+	if sqlserver.Denied(err) {
 		return fmt.Errorf("%w; GRANT VIEW DATABASE STATE to the login's user", err)
 	}
 	for len(all) > 0 {
@@ -174,8 +174,8 @@ const partitionsQuery = `SELECT object_id, index_id, partition_number, partition
 FROM sys.dm_db_partition_stats WHERE `
 
 // ReadPartitions reads the partitions that meet a condition on sys.dm_db_partition_stats.
-func ReadPartitions(ctx context.Context, s *mssql.Session, condition string, args ...any) (Partitions, error) {
-	all, err := mssql.Query(ctx, s, partitionsQuery+condition, func(p *Partition) []any {
+func ReadPartitions(ctx context.Context, s *sqlserver.Session, condition string, args ...any) (Partitions, error) {
+	all, err := sqlserver.Query(ctx, s, partitionsQuery+condition, func(p *Partition) []any {
 		return []any{&p.Table, &p.Index, &p.Number, &p.ID, &p.Pages, &p.Used, &p.Rows}
 	}, args...)
 	byPlace := func(a, b Partition) int {

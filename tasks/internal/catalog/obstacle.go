@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // Obstacle is a state of an index, or of one partition, that rules work out.
@@ -36,7 +36,7 @@ func (t *Table) Unreadable() string {
 	for _, o := range t.Obstacles {
 		switch {
 		case o.Kind == Offline:
-			return "filegroup " + mssql.Name(o.Filegroup) + " is offline"
+			return "filegroup " + sqlserver.Name(o.Filegroup) + " is offline"
 		case o.Kind == Disabled && o.Index == 1:
 			return "the clustered index is disabled"
 		}
@@ -60,7 +60,7 @@ func (t *Table) ReadOnly(index int32) map[int32]string {
 		if reasons == nil {
 			reasons = map[int32]string{}
 		}
-		reason := "filegroup " + mssql.Name(o.Filegroup) + " is read-only"
+		reason := "filegroup " + sqlserver.Name(o.Filegroup) + " is read-only"
 		reasons[0], reasons[o.Partition] = reason, reason
 		if o.Partition == 0 {
 			for _, p := range t.Partitions.Of(index) {
@@ -77,9 +77,9 @@ func (d *Database) obstruct(table int32, o Obstacle) {
 	}
 }
 
-func (d *Database) readDisabled(ctx context.Context, s *mssql.Session) error {
+func (d *Database) readDisabled(ctx context.Context, s *sqlserver.Session) error {
 	type row struct{ table, index int32 }
-	rows, err := mssql.Query(ctx, s, `SELECT object_id, index_id FROM sys.indexes WHERE is_disabled = 1`,
+	rows, err := sqlserver.Query(ctx, s, `SELECT object_id, index_id FROM sys.indexes WHERE is_disabled = 1`,
 		func(r *row) []any { return []any{&r.table, &r.index} })
 	for _, r := range rows {
 		d.obstruct(r.table, Obstacle{Index: r.index, Kind: Disabled})
@@ -103,13 +103,13 @@ JOIN sys.indexes AS i ON i.object_id = t.object_id WHERE i.index_id <= 1 AND t.l
 )
 
 // readFilegroups finds what lies in filegroups that are read-only or offline.
-func (d *Database) readFilegroups(ctx context.Context, s *mssql.Session) error {
+func (d *Database) readFilegroups(ctx context.Context, s *sqlserver.Session) error {
 	type group struct {
 		id      int
 		name    string
 		offline bool
 	}
-	groups, err := mssql.Query(ctx, s, closedGroups, func(g *group) []any { return []any{&g.id, &g.name, &g.offline} })
+	groups, err := sqlserver.Query(ctx, s, closedGroups, func(g *group) []any { return []any{&g.id, &g.name, &g.offline} })
 	if err != nil || len(groups) == 0 {
 		return err
 	}
@@ -127,7 +127,7 @@ func (d *Database) readFilegroups(ctx context.Context, s *mssql.Session) error {
 		group                   int
 	}
 	for _, query := range []string{indexesIn, lobsIn} {
-		rows, err := mssql.Query(ctx, s, fmt.Sprintf(query, strings.Join(ids, ", ")),
+		rows, err := sqlserver.Query(ctx, s, fmt.Sprintf(query, strings.Join(ids, ", ")),
 			func(r *row) []any { return []any{&r.table, &r.index, &r.partition, &r.group} })
 		if err != nil {
 			return err

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // Ref is how a step remembers its table.
@@ -15,7 +15,7 @@ type Ref struct {
 }
 
 // Ref refers to the table.
-func (t *Table) Ref() Ref { return Ref{t.ID, mssql.Name(t.Schema, t.Name)} }
+func (t *Table) Ref() Ref { return Ref{t.ID, sqlserver.Name(t.Schema, t.Name)} }
 
 // SameTable is a condition on object_id that takes a Ref's Args. It holds while the
 // table is still the one that was planned: not dropped, renamed or made anew.
@@ -27,12 +27,12 @@ func (r Ref) Args() []any { return []any{r.ID, r.Name} }
 // StillThere turns the server's "does not exist, or you have no permission"
 // into a failure, for an object that the catalog shows to exist.
 func (r Ref) StillThere(err error) error {
-	return mssql.Mark(mssql.Permanent, fmt.Errorf("%w; it is still in the catalog, so check the login's permissions: GRANT ALTER ON %s", err, r.Name))
+	return sqlserver.Mark(sqlserver.Permanent, fmt.Errorf("%w; it is still in the catalog, so check the login's permissions: GRANT ALTER ON %s", err, r.Name))
 }
 
 // ConfirmAbsence fails unless the login sees every table, so that what a query
 // did not find is really gone.
-func ConfirmAbsence(ctx context.Context, s *mssql.Session) error {
+func ConfirmAbsence(ctx context.Context, s *sqlserver.Session) error {
 	var sees bool
 	if err := s.Row(ctx, "SELECT "+seesAll, &sees); err != nil || sees {
 		return err
@@ -41,8 +41,8 @@ func ConfirmAbsence(ctx context.Context, s *mssql.Session) error {
 }
 
 // Gone reports whether the table that was planned no longer exists.
-func (r Ref) Gone(ctx context.Context, s *mssql.Session) (bool, error) {
-	found, err := mssql.Query(ctx, s, "SELECT object_id FROM sys.objects WHERE "+SameTable,
+func (r Ref) Gone(ctx context.Context, s *sqlserver.Session) (bool, error) {
+	found, err := sqlserver.Query(ctx, s, "SELECT object_id FROM sys.objects WHERE "+SameTable,
 		func(id *int32) []any { return []any{id} }, r.Args()...)
 	if err != nil || len(found) > 0 {
 		return false, err

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // TableLocked is the reason for leaving a table to the next run.
@@ -62,7 +62,7 @@ type Filter func(column string) string
 
 // Query reads the rows of the selected tables that are not locked. It waits for
 // a lock once. Then it reads ever smaller parts, until it has found the locked tables.
-func Query[Row any](ctx context.Context, s *mssql.Session, selection *Selection,
+func Query[Row any](ctx context.Context, s *sqlserver.Session, selection *Selection,
 	text func(Filter) string, fields func(*Row) []any) ([]Row, error) {
 	var all []Row
 	var readable [][]*Table
@@ -75,12 +75,12 @@ func Query[Row any](ctx context.Context, s *mssql.Session, selection *Selection,
 		}
 		runs := parts[0]
 		filter, args := filterFor(runs)
-		rows, err := mssql.Query(ctx, s, text(filter), fields, args...)
+		rows, err := sqlserver.Query(ctx, s, text(filter), fields, args...)
 		switch {
 		case err == nil:
 			all = append(all, rows...)
 			readable = append(readable, runs...)
-		case !mssql.Has(err, mssql.LockTimedOut):
+		case !sqlserver.Has(err, sqlserver.LockTimedOut):
 			return nil, err
 		case len(runs) == 1 && len(runs[0]) == 1:
 			selection.Locked = append(selection.Locked, runs[0][0])
@@ -91,7 +91,7 @@ func Query[Row any](ctx context.Context, s *mssql.Session, selection *Selection,
 	}
 	selection.runs = readable
 	if searching {
-		return all, s.SetLockTimeout(ctx, mssql.LockTimeout)
+		return all, s.SetLockTimeout(ctx, sqlserver.LockTimeout)
 	}
 	return all, nil
 }

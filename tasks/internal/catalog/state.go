@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -23,7 +23,7 @@ const errNoRole = 983
 // replica that is not the primary is no secondary either: no replica may then
 // be doing the work. Entering the database tells that to any login.
 func WithRole(ctx context.Context, in tasks.Input) (tasks.Database, error) {
-	if in.Server.Edition == mssql.AzureDatabase && in.Database.Closed() == "" {
+	if in.Server.Edition == sqlserver.AzureDatabase && in.Database.Closed() == "" {
 		return roleFromInside(ctx, in)
 	}
 	if !in.Database.Secondary {
@@ -33,7 +33,7 @@ func WithRole(ctx context.Context, in tasks.Input) (tasks.Database, error) {
 	switch {
 	case err == nil:
 		s.Release()
-	case mssql.Has(err, errNoRole) || len(mssql.Numbers(err)) == 0:
+	case sqlserver.Has(err, errNoRole) || len(sqlserver.Numbers(err)) == 0:
 		return tasks.Database{}, err
 	}
 	// The failover that was waited for may have made it the primary.

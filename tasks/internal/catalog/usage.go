@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 )
 
 // Usage is what the server has counted of a database's indexes since it started.
@@ -31,17 +31,17 @@ const usageQuery = `SELECT object_id, index_id, user_seeks + user_scans + user_l
 FROM sys.dm_db_index_usage_stats WHERE database_id = DB_ID()`
 
 // ReadUsage reads the counters, if the login may see them.
-func ReadUsage(ctx context.Context, s *mssql.Session) (Usage, error) {
+func ReadUsage(ctx context.Context, s *sqlserver.Session) (Usage, error) {
 	u := Usage{tables: map[int32][]IndexUsage{}}
 	var rows []IndexUsage
 	err := s.Row(ctx, StartedQuery, &u.Started)
 	if err == nil {
-		rows, err = mssql.Query(ctx, s, usageQuery, func(r *IndexUsage) []any {
+		rows, err = sqlserver.Query(ctx, s, usageQuery, func(r *IndexUsage) []any {
 			return []any{&r.table, &r.index, &r.Reads, &r.Writes, &r.LastWrite}
 		})
 	}
 	switch {
-	case mssql.Denied(err):
+	case sqlserver.Denied(err):
 		return Usage{}, nil
 	case err != nil:
 		return Usage{}, fmt.Errorf("read index usage: %w", err)

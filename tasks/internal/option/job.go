@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 // Job holds the options that apply to a job as a whole.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/maintd/maintd/internal/value"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 // Override gives some tables settings of their own. What it does not name

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
-	"github.com/maintd/maintd/internal/value"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 // Table holds the options that can be set table by table.
@@ -21,7 +21,7 @@ type Table struct {
 const maxDOP = 64
 
 // DefaultTable waits for locks as long as any other session of maintd.
-func DefaultTable() Table { return Table{LockTimeout: value.Duration(mssql.LockTimeout)} }
+func DefaultTable() Table { return Table{LockTimeout: value.Duration(sqlserver.LockTimeout)} }
 
 // CheckTable validates the options.
 func (t *Table) CheckTable(p tasks.Problems) {
@@ -43,8 +43,8 @@ func (t *Table) MaxCores(databaseMaxDOP int) int {
 }
 
 // SetLockTimeout applies the option, lengthened by extra, to a step's session.
-func (t *Table) SetLockTimeout(ctx context.Context, s *mssql.Session, extra time.Duration) error {
-	if timeout := time.Duration(t.LockTimeout) + extra; timeout != mssql.LockTimeout {
+func (t *Table) SetLockTimeout(ctx context.Context, s *sqlserver.Session, extra time.Duration) error {
+	if timeout := time.Duration(t.LockTimeout) + extra; timeout != sqlserver.LockTimeout {
 		return s.SetLockTimeout(ctx, timeout)
 	}
 	return nil

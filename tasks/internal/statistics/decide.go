@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 	"github.com/maintd/maintd/tasks/internal/option"
@@ -52,7 +52,7 @@ func Urgency(updates []Update, reads int64) float64 {
 }
 
 // Decide picks the updates that a table needs, among the statistics that selected accepts.
-func (s *Settings) Decide(server mssql.Server, table *catalog.Table, all []Statistic, selected func(name string) bool) (updates []Update, skips []tasks.Skip) {
+func (s *Settings) Decide(server sqlserver.Server, table *catalog.Table, all []Statistic, selected func(name string) bool) (updates []Update, skips []tasks.Skip) {
 	skip := func(target, reason string, fails bool) {
 		if skipped := (tasks.Skip{Schema: table.Schema, Table: table.Name, Target: target, Reason: reason, Fails: fails}); !slices.Contains(skips, skipped) {
 			skips = append(skips, skipped)
@@ -74,7 +74,7 @@ func (s *Settings) Decide(server mssql.Server, table *catalog.Table, all []Stati
 		case stat.ofIndex && table.Disabled(stat.id):
 			skip(stat.name, catalog.IndexDisabled, false)
 		case stat.modified == hidden:
-			skip("", "the login may not read its statistics; GRANT SELECT ON "+mssql.Name(table.Schema, table.Name)+", or add the user to db_ddladmin", true)
+			skip("", "the login may not read its statistics; GRANT SELECT ON "+sqlserver.Name(table.Schema, table.Name)+", or add the user to db_ddladmin", true)
 		case update.Persists() && !persistsSamples(server):
 			skip("", "persisted_sample needs SQL Server 2016 SP1 CU4, 2017 CU1 or later", true)
 		default:

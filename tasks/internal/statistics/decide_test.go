@@ -8,18 +8,18 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 )
 
-var server2022 = mssql.Server{Edition: mssql.Enterprise, Major: 16}
+var server2022 = sqlserver.Server{Edition: sqlserver.Enterprise, Major: 16}
 
 func table(pages, rows int64) *catalog.Table {
 	return &catalog.Table{Schema: "dbo", Name: "T", Partitions: catalog.Partitions{{Index: 1, Number: 1, Pages: pages, Rows: rows}}}
 }
 
-func decide(t *testing.T, options string, server mssql.Server, table *catalog.Table, stats ...Statistic) ([]tasks.Step, []tasks.Skip) {
+func decide(t *testing.T, options string, server sqlserver.Server, table *catalog.Table, stats ...Statistic) ([]tasks.Step, []tasks.Skip) {
 	t.Helper()
 	s := Defaults()
 	if err := yaml.Load([]byte("{"+options+"}"), &s, yaml.WithKnownFields()); err != nil {
@@ -121,7 +121,7 @@ func TestOldBuilds(t *testing.T) {
 		major, build    int
 		maxDOP, persist bool
 	}{{13, 4001, false, false}, {13, 4446, false, true}, {13, 5026, true, true}, {14, 1000, false, false}, {14, 3015, true, true}, {15, 2000, true, true}} {
-		server, stat := mssql.Server{Edition: mssql.Standard, Major: c.major, Build: c.build}, Statistic{counters: counters{modified: 1}}
+		server, stat := sqlserver.Server{Edition: sqlserver.Standard, Major: c.major, Build: c.build}, Statistic{counters: counters{modified: 1}}
 		steps, _ := decide(t, "", server, table(1, 1), stat)
 		if got := Statement(server, steps[0], 1); strings.Contains(got, "WITH") != c.maxDOP || (Warnings(server) == nil) != c.maxDOP {
 			t.Errorf("%+v: %s, warnings %q", c, got, Warnings(server))

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 )
 
@@ -42,13 +42,13 @@ const (
 )
 
 // builtSince reports whether a feature that came with an update of 2016 and of 2017 is there.
-func builtSince(server mssql.Server, build2016, build2017 int) bool {
+func builtSince(server sqlserver.Server, build2016, build2017 int) bool {
 	return server.Since(2019) || server.Major == 14 && server.Build >= build2017 || server.Major == 13 && server.Build >= build2016
 }
 
-func takesMaxDOP(server mssql.Server) bool      { return builtSince(server, 5026, 3015) }
-func persistsSamples(server mssql.Server) bool  { return builtSince(server, 4446, 3006) }
-func countsPartitions(server mssql.Server) bool { return builtSince(server, 4001, 0) }
+func takesMaxDOP(server sqlserver.Server) bool      { return builtSince(server, 5026, 3015) }
+func persistsSamples(server sqlserver.Server) bool  { return builtSince(server, 4446, 3006) }
+func countsPartitions(server sqlserver.Server) bool { return builtSince(server, 4001, 0) }
 
 const (
 	counterColumns = `ISNULL(p.rows, 0), ISNULL(p.rows_sampled, 0), ISNULL(p.modification_counter, CASE WHEN p.stats_id IS NULL THEN -2 ELSE -1 END)`
@@ -88,7 +88,7 @@ func ofSelected(query string) func(catalog.Filter) string {
 }
 
 // Read lists the statistics of the selected tables. Unless all is set, it may leave out unmodified ones.
-func Read(ctx context.Context, s *mssql.Session, server mssql.Server, selection *catalog.Selection, all bool) (Catalog, error) {
+func Read(ctx context.Context, s *sqlserver.Session, server sqlserver.Server, selection *catalog.Selection, all bool) (Catalog, error) {
 	inMemory := slices.ContainsFunc(selection.Tables, func(t *catalog.Table) bool { return t.MemoryOptimized })
 	persisted := "0"
 	if persistsSamples(server) {
@@ -119,10 +119,10 @@ func Read(ctx context.Context, s *mssql.Session, server mssql.Server, selection 
 }
 
 // withLocked lists the locked tables' statistics by their names alone, which needs no lock.
-func (c Catalog) withLocked(ctx context.Context, s *mssql.Session, selection *catalog.Selection) (Catalog, error) {
+func (c Catalog) withLocked(ctx context.Context, s *sqlserver.Session, selection *catalog.Selection) (Catalog, error) {
 	c = slices.DeleteFunc(c, func(stat Statistic) bool { return selection.IsLocked(stat.table) })
 	for _, table := range selection.Locked {
-		named, err := mssql.Query(ctx, s, namesQuery, func(r *Statistic) []any {
+		named, err := sqlserver.Query(ctx, s, namesQuery, func(r *Statistic) []any {
 			r.modified = locked
 			return []any{&r.table, &r.id, &r.name, &r.ofIndex}
 		}, table.ID)
@@ -149,7 +149,7 @@ func (c Catalog) Of(table int32) []Statistic {
 	return catalog.Leading(c[start:], func(s Statistic) bool { return s.table == table })
 }
 
-func (c Catalog) readPartitions(ctx context.Context, s *mssql.Session, selection *catalog.Selection) error {
+func (c Catalog) readPartitions(ctx context.Context, s *sqlserver.Session, selection *catalog.Selection) error {
 	type row struct {
 		table, id int32
 		partition
@@ -166,9 +166,9 @@ func (c Catalog) readPartitions(ctx context.Context, s *mssql.Session, selection
 	return err
 }
 
-func (c Catalog) readForgotten(ctx context.Context, s *mssql.Session, selection *catalog.Selection) error {
+func (c Catalog) readForgotten(ctx context.Context, s *sqlserver.Session, selection *catalog.Selection) error {
 	var started time.Time
-	if err := s.Row(ctx, catalog.StartedQuery, &started); err != nil && !mssql.Denied(err) {
+	if err := s.Row(ctx, catalog.StartedQuery, &started); err != nil && !sqlserver.Denied(err) {
 		return err
 	}
 	type row struct {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/maintd/maintd/internal/mssql"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
 )
@@ -95,7 +95,7 @@ func step(table catalog.Ref, bundle []Update, maxCores int) tasks.Step {
 }
 
 // Warnings says what a server cannot do for these steps.
-func Warnings(server mssql.Server) []string {
+func Warnings(server sqlserver.Server) []string {
 	if takesMaxDOP(server) {
 		return nil
 	}
@@ -103,12 +103,12 @@ func Warnings(server mssql.Server) []string {
 }
 
 // Statement renders a step.
-func Statement(server mssql.Server, step tasks.Step, cores int) string {
+func Statement(server sqlserver.Server, step tasks.Step, cores int) string {
 	in, _ := tasks.Decode[intent](step.Intent) // Run reports an intent that cannot be read
 	return in.statement(server, cores)
 }
 
-func (in intent) statement(server mssql.Server, cores int) string {
+func (in intent) statement(server sqlserver.Server, cores int) string {
 	var with []string
 	switch {
 	case in.Partitions != "":
@@ -131,7 +131,7 @@ func (in intent) statement(server mssql.Server, cores int) string {
 	}
 	names := make([]string, len(in.Names))
 	for i, name := range in.Names {
-		names[i] = mssql.Name(name)
+		names[i] = sqlserver.Name(name)
 	}
 	statement := "UPDATE STATISTICS " + in.Table.Name + " (" + strings.Join(names, ", ") + ")"
 	if len(with) > 0 {
@@ -149,10 +149,10 @@ func Run(ctx context.Context, x tasks.Execution) (result tasks.Result, err error
 	}
 	for {
 		_, failure := x.Exec(ctx, in.statement(x.Server, x.Grant.Cores))
-		if mssql.Has(failure, errNoPartition) { // the other partitions still need their update
-			return result, mssql.Mark(mssql.Permanent, fmt.Errorf("%w; the table's partitions have changed since planning", failure))
+		if sqlserver.Has(failure, errNoPartition) { // the other partitions still need their update
+			return result, sqlserver.Mark(sqlserver.Permanent, fmt.Errorf("%w; the table's partitions have changed since planning", failure))
 		}
-		if failure == nil || mssql.Classify(failure) != mssql.Vanished {
+		if failure == nil || sqlserver.Classify(failure) != sqlserver.Vanished {
 			return result, failure
 		}
 		left, gone, err := in.survivors(ctx, x)
@@ -175,7 +175,7 @@ const errNoPartition = 9109
 
 // survivors sorts the step's statistics into those that still exist and those that do not.
 func (in intent) survivors(ctx context.Context, x tasks.Execution) (left, gone []string, err error) {
-	existing, err := mssql.Query(ctx, x.Session, "SELECT name FROM sys.stats WHERE "+catalog.SameTable,
+	existing, err := sqlserver.Query(ctx, x.Session, "SELECT name FROM sys.stats WHERE "+catalog.SameTable,
 		func(name *string) []any { return []any{name} }, in.Table.Args()...)
 	if err != nil {
 		return nil, nil, err
