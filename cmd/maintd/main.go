@@ -48,9 +48,6 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
 func main() {
 	abortOnCrash()
-	if os.Getenv("GOGC") == "" {
-		paceCollector()
-	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	// Without this, `maintd run | head` would die with statements running.

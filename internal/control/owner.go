@@ -138,8 +138,8 @@ func (o *Owner) Start(req dispatcher.Request) (*dispatcher.Run, error) {
 	return o.Dispatcher.Start(req)
 }
 
-// Idle reports that no run is live.
-func (o *Owner) Idle() bool { return len(o.Dispatcher.Runs(dispatcher.Selector{})) == 0 }
+// idle reports that no run is live.
+func (o *Owner) idle() bool { return len(o.Dispatcher.Runs(dispatcher.Selector{})) == 0 }
 
 // lease keeps the owner from retiring for as long as its caller stays.
 func (o *Owner) lease(ctx context.Context, _ nothing, emit func(nothing) error) error {
@@ -165,7 +165,7 @@ func (o *Owner) retire(waiting func()) error {
 			runs[0].Wait()
 			continue
 		}
-		if o.leases.retire(o.Idle) {
+		if o.leases.retire(o.idle) {
 			break
 		}
 		<-o.leases.released

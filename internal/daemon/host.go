@@ -1,8 +1,6 @@
 package daemon
 
 import (
-	"runtime"
-	"runtime/debug"
 	"time"
 
 	"github.com/maintd/maintd/broker"
@@ -41,10 +39,7 @@ func (h ownerHost) Start(req dispatcher.Request) (func() history.Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	return func() history.Run {
-		defer h.shrinkIfIdle()
-		return run.Wait()
-	}, nil
+	return run.Wait, nil
 }
 
 func (h ownerHost) Wait(run history.Run) history.Run {
@@ -57,14 +52,6 @@ func (h ownerHost) Wait(run history.Run) history.Run {
 		return run
 	}
 	return ended
-}
-
-// shrinkIfIdle returns the memory of past runs, which Go would keep for long in a process that allocates nothing.
-func (h ownerHost) shrinkIfIdle() {
-	if h.owner.Idle() {
-		runtime.GC() // pooled buffers take two collections
-		debug.FreeOSMemory()
-	}
 }
 
 func (h ownerHost) Commit(facts []tasks.Fact, events []notify.Event) error {
