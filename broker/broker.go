@@ -50,8 +50,8 @@ type Broker struct {
 // starts or expires until its queue is served. Close the broker before the store.
 func Open(store *state.Store) (*Broker, error) {
 	b := &Broker{store: store, schedule: newSchedule(), cleaning: map[int64]int{}}
-	if err := b.load(store.DB()); err != nil {
-		return nil, store.Explain(err)
+	if err := b.load(); err != nil {
+		return nil, err
 	}
 	b.ctx, b.cancel = context.WithCancelCause(context.Background())
 	b.mailbox.bell = make(chan struct{}, 1)

@@ -2,7 +2,8 @@ package broker
 
 import (
 	"cmp"
-	"database/sql"
+
+	"github.com/maintd/maintd/state"
 )
 
 const (
@@ -15,63 +16,52 @@ const (
 		last_error, tier, score, priority, lifetime, disable_on_poison, group_key, label`
 )
 
-// querier is a transaction or a read handle.
-type querier interface {
-	Query(query string, args ...any) (*sql.Rows, error)
-}
-
-func eachRow(db querier, scan func(*sql.Rows) error, query string, args ...any) error {
-	rows, err := db.Query(query, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := scan(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
-}
-
-func (b *Broker) load(db *sql.DB) error {
-	if err := db.QueryRow("SELECT reserved FROM conversation_ids").Scan(&b.reservedID); err != nil {
-		return err
+func (b *Broker) load() error {
+	if err := b.store.DB().QueryRow("SELECT reserved FROM conversation_ids").Scan(&b.reservedID); err != nil {
+		return b.store.Explain(err)
 	}
 	b.lastID = b.reservedID
-	if err := b.loadQueues(db); err != nil {
+	if err := b.loadQueues(b.store); err != nil {
 		return err
 	}
-	return b.loadConversations(db, "", nil)
+	return b.loadConversations(b.store, "", nil)
 }
 
-func (s *schedule) loadQueues(db querier) error {
-	return eachRow(db, func(rows *sql.Rows) error {
-		var name, reason string
-		err := rows.Scan(&name, &reason)
-		s.queue(name).disabled = reason
-		return err
-	}, "SELECT name, reason FROM disabled_queues")
+func (s *schedule) loadQueues(store *state.Store) error {
+	type disabled struct{ queue, reason string }
+	fields := func(d *disabled) []any { return []any{&d.queue, &d.reason} }
+	return state.Each(store, "SELECT name, reason FROM disabled_queues", fields, func(d disabled) {
+		s.queue(d.queue).disabled = d.reason
+	})
 }
 
-func (s *schedule) loadConversations(db querier, clauses string, args []any) error {
-	return eachRow(db, func(rows *sql.Rows) error {
-		var queue string
-		c := &conversation{stored: true}
-		if err := rows.Scan(&c.tag, &queue, &c.id, &c.head, &c.tail, &c.deliveries, &c.inFlight, &c.quarantined,
-			&c.ending, &c.timer, &c.lastError, &c.rank.Tier, &c.rank.Score, &c.priority, &c.lifetime,
-			&c.disableOnPoison, &c.group, &c.label); err != nil {
-			return err
-		}
-		if c.inFlight {
-			c.lastError = interruptedError
-		}
-		c.queue = s.queue(queue)
-		c.queue.dormant = append(c.queue.dormant, c)
-		s.conversations[c.id] = c
-		s.place(c)
-		return nil
-	}, "SELECT "+conversationColumns+" FROM conversations "+clauses, args...)
+// storedConversation is a row of conversationColumns.
+type storedConversation struct {
+	id    ID
+	queue string
+	facts
+}
+
+func (c *storedConversation) fields() []any {
+	return []any{
+		&c.tag, &c.queue, &c.id, &c.head, &c.tail, &c.deliveries, &c.inFlight, &c.quarantined, &c.ending, &c.timer,
+		&c.lastError, &c.rank.Tier, &c.rank.Score, &c.priority, &c.lifetime, &c.disableOnPoison, &c.group, &c.label,
+	}
+}
+
+func (s *schedule) loadConversations(store *state.Store, clauses string, args []any) error {
+	query := "SELECT " + conversationColumns + " FROM conversations " + clauses
+	return state.Each(store, query, (*storedConversation).fields, s.addStored, args...)
+}
+
+func (s *schedule) addStored(stored storedConversation) {
+	c := &conversation{id: stored.id, queue: s.queue(stored.queue), facts: stored.facts, stored: true}
+	if c.inFlight {
+		c.lastError = interruptedError
+	}
+	c.queue.dormant = append(c.queue.dormant, c)
+	s.conversations[c.id] = c
+	s.place(c)
 }
 
 func (tx *Tx) exec(query string, args ...any) error {
@@ -163,13 +153,10 @@ func (tx *Tx) retagMessages(c *conversation, tag int64) error {
 	return tx.exec("UPDATE messages SET tag = ? WHERE tag = ? AND conversation = ?", tag, c.tag, int64(c.id))
 }
 
-func readMessages(db querier, c Status) (messages []Message, err error) {
-	err = eachRow(db, func(rows *sql.Rows) error {
-		var m Message
-		err := rows.Scan(&m.Type, &m.Body, &m.Deliveries)
-		messages = append(messages, m)
-		return err
-	}, "SELECT type, body, deliveries FROM messages WHERE tag = ? AND conversation = ? ORDER BY sequence", c.Tag, int64(c.ID))
+func readMessages(from state.Source, c Status) ([]Message, error) {
+	const query = "SELECT type, body, deliveries FROM messages WHERE tag = ? AND conversation = ? ORDER BY sequence"
+	fields := func(m *Message) []any { return []any{&m.Type, &m.Body, &m.Deliveries} }
+	messages, err := state.Query(from, query, fields, c.Tag, int64(c.ID))
 	if len(messages) > 0 {
 		messages[0].Deliveries = c.Deliveries // the conversation keeps the count of its first
 	}

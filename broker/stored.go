@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"database/sql"
 	"time"
 
 	"github.com/maintd/maintd/state"
@@ -22,33 +21,44 @@ func Stored(store *state.Store) View { return storedView{store} }
 
 type storedView struct{ store *state.Store }
 
+// tagTotals adds up one tag's conversations on one queue.
+type tagTotals struct {
+	tag   int64
+	queue string
+
+	conversations, quarantined int
+	depth, deliverable         int // messages
+}
+
+const tagTotalsQuery = `SELECT tag, queue, count(*), sum(quarantined), sum((tail - head) * (NOT quarantined)),
+		sum((tail - head) * (NOT (quarantined OR in_flight OR timer > ?)))
+	FROM conversations GROUP BY tag, queue`
+
+func (t *tagTotals) fields() []any {
+	return []any{&t.tag, &t.queue, &t.conversations, &t.quarantined, &t.depth, &t.deliverable}
+}
+
 func (v storedView) Queues() ([]QueueStatus, error) {
 	s := newSchedule()
-	if err := s.loadQueues(v.store.DB()); err != nil {
-		return nil, v.store.Explain(err)
+	if err := s.loadQueues(v.store); err != nil {
+		return nil, err
 	}
 	totals := s.newTally()
-	err := eachRow(v.store.DB(), func(rows *sql.Rows) error {
-		var tag int64
-		var name string
-		var conversations, quarantined, depth, deliverable int
-		err := rows.Scan(&tag, &name, &conversations, &quarantined, &depth, &deliverable)
-		queue := s.queue(name)
+	err := state.Each(v.store, tagTotalsQuery, (*tagTotals).fields, func(t tagTotals) {
+		queue := s.queue(t.queue)
 		if totals[queue] == nil {
 			totals[queue] = queue.emptyStatus()
 		}
 		q := totals[queue]
-		q.Conversations += conversations
-		q.Quarantined += quarantined
-		q.Depth += depth
-		if q.addTag(tag); !q.Enabled && deliverable > 0 {
-			q.addHeld(queue.heldReason(), deliverable)
+		q.Conversations += t.conversations
+		q.Quarantined += t.quarantined
+		q.Depth += t.depth
+		q.addTag(t.tag)
+		if !q.Enabled && t.deliverable > 0 {
+			q.addHeld(queue.heldReason(), t.deliverable)
 		}
-		return err
-	}, `SELECT tag, queue, count(*), sum(quarantined), sum((tail - head) * (NOT quarantined)),
-			sum((tail - head) * (NOT (quarantined OR in_flight OR timer > ?)))
-		FROM conversations GROUP BY tag, queue`, time.Now().UnixNano())
-	return totals.sorted(), v.store.Explain(err)
+	}, time.Now().UnixNano())
+	return totals.sorted(), err
 }
 
 func (v storedView) Conversations(f Filter) ([]Status, error) {
@@ -71,15 +81,15 @@ func (v storedView) Conversation(id ID) (Status, []Message, error) {
 		return Status{}, nil, errNoConversation(id)
 	}
 	status := c.status(instantOf(time.Now()))
-	messages, err := readMessages(v.store.DB(), status)
-	return status, messages, v.store.Explain(err)
+	messages, err := readMessages(v.store, status)
+	return status, messages, err
 }
 
 func (v storedView) load(clauses string, args ...any) (*schedule, error) {
 	s := newSchedule()
-	err := s.loadQueues(v.store.DB())
+	err := s.loadQueues(v.store)
 	if err == nil {
-		err = s.loadConversations(v.store.DB(), clauses, args)
+		err = s.loadConversations(v.store, clauses, args)
 	}
-	return &s, v.store.Explain(err)
+	return &s, err
 }

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"database/sql"
 	"time"
 
 	"github.com/maintd/maintd/state"
@@ -85,16 +84,11 @@ type Attempt struct {
 
 // Attempts returns what a tag has tried and not finished, outside quarantine.
 // A new owner asks before it cleans up after a dead one.
-func (b *Broker) Attempts(tag int64) (attempts []Attempt, err error) {
-	err = eachRow(b.store.DB(), func(rows *sql.Rows) error {
-		var a Attempt
-		err := rows.Scan(&a.Conversation, &a.Type, &a.Body, &a.Deliveries, &a.InFlight)
-		attempts = append(attempts, a)
-		return err
-	}, `SELECT c.id, m.type, m.body,
+func (b *Broker) Attempts(tag int64) ([]Attempt, error) {
+	fields := func(a *Attempt) []any { return []any{&a.Conversation, &a.Type, &a.Body, &a.Deliveries, &a.InFlight} }
+	return state.Query(b.store, `SELECT c.id, m.type, m.body,
 			iif(m.sequence = c.head, c.deliveries, m.deliveries) AS counted, c.in_flight AND m.sequence = c.head
 		FROM conversations c CROSS JOIN messages m ON m.tag = c.tag AND m.conversation = c.id
 		WHERE c.tag = ? AND NOT c.quarantined AND (c.deliveries > 0 OR c.tail - c.head > 1) AND counted > 0
-		ORDER BY c.id, m.sequence`, tag)
-	return attempts, b.store.Explain(err)
+		ORDER BY c.id, m.sequence`, fields, tag)
 }

@@ -43,17 +43,10 @@ func exec(s *state.Store, query string, args ...any) error {
 
 const insert = "INSERT INTO numbers (n) VALUES (?)"
 
-func numbers(t *testing.T, s *state.Store) (all []int) {
+func numbers(t *testing.T, s *state.Store) []int {
 	t.Helper()
-	rows, err := s.DB().Query("SELECT n FROM numbers ORDER BY n")
+	all, err := state.Column[int](s, "SELECT n FROM numbers ORDER BY n")
 	must(t, err)
-	defer rows.Close()
-	for rows.Next() {
-		var n int
-		must(t, rows.Scan(&n))
-		all = append(all, n)
-	}
-	must(t, rows.Err())
 	return all
 }
 

@@ -34,17 +34,6 @@ func (tx *Tx) Exec(query string, args ...any) (sql.Result, error) {
 	return result, tx.writer.check(err)
 }
 
-// Query runs a query that sees the transaction's own changes. Close the rows
-// before running the same query again, and before returning.
-func (tx *Tx) Query(query string, args ...any) (*sql.Rows, error) {
-	statement, err := tx.prepare(query)
-	if err != nil {
-		return nil, err
-	}
-	rows, err := statement.Query(args...)
-	return rows, tx.writer.check(err)
-}
-
 // QueryRow runs a query for at most one row.
 func (tx *Tx) QueryRow(query string, args ...any) Row {
 	statement, err := tx.prepare(query)

@@ -3,6 +3,8 @@ package history
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/maintd/maintd/state"
 )
 
 // coverageKind is the kind of fact that holds a Coverage, by instance and job.
@@ -28,8 +30,8 @@ type Covered struct {
 
 // Coverage returns that of a run's job on its instance. Its Run is 0 if there is none.
 func (l Log) Coverage(run Run) (Coverage, error) {
-	values, err := query(l, "SELECT value FROM facts WHERE kind = ? AND db = '' AND server = ? AND key = ?",
-		func(value *[]byte) []any { return []any{value} }, coverageKind, run.Instance, JobKey(run.Job, run.Part))
+	values, err := state.Column[[]byte](l.store, "SELECT value FROM facts WHERE kind = ? AND db = '' AND server = ? AND key = ?",
+		coverageKind, run.Instance, JobKey(run.Job, run.Part))
 	if len(values) == 0 {
 		return Coverage{}, err
 	}

@@ -47,7 +47,7 @@ func (l Log) Events(run int64) ([]Event, error) {
 }
 
 func (l Log) events(where string, args ...any) ([]Event, error) {
-	return query(l, "SELECT run, step, kind, started, at, reader, text FROM events WHERE "+where+" ORDER BY id", func(e *Event) []any {
+	return state.Query(l.store, "SELECT run, step, kind, started, at, reader, text FROM events WHERE "+where+" ORDER BY id", func(e *Event) []any {
 		return []any{&e.Run, &e.Step, &e.Kind, instant{&e.Started}, instant{&e.At}, &e.Reader, &e.Text}
 	}, args...)
 }

@@ -32,7 +32,7 @@ func (l Log) Recall(server, database, kind string) ([]Fact, error) {
 	c := &conditions{args: []any{kind}}
 	c.add(database != "", "db = ?", database)
 	c.add(server != "", "server = ?", server)
-	return query(l, "SELECT server, db, kind, key, value FROM facts WHERE kind = ?"+c.text, func(f *Fact) []any {
+	return state.Query(l.store, "SELECT server, db, kind, key, value FROM facts WHERE kind = ?"+c.text, func(f *Fact) []any {
 		return []any{&f.Server, &f.Database, &f.Kind, &f.Key, (*[]byte)(&f.Value)}
 	}, c.args...)
 }
@@ -73,7 +73,7 @@ func SaveTiming(tx *state.Tx, instance string, t Timing, at time.Time) error {
 
 // Timings lists a server's longest timings, the ones that shape a run, oldest first.
 func (l Log) Timings(instance string) ([]Timing, error) {
-	return query(l, `SELECT kind, object, pages, cores, elapsed
+	return state.Query(l.store, `SELECT kind, object, pages, cores, elapsed
 FROM (SELECT * FROM timings WHERE instance = ? ORDER BY elapsed DESC LIMIT 20000) ORDER BY at`, func(t *Timing) []any {
 		return []any{&t.Kind, &t.Object, &t.Pages, &t.Cores, &t.Elapsed}
 	}, instance)

@@ -18,29 +18,6 @@ type Log struct {
 // New returns the store's history.
 func New(store *state.Store) Log { return Log{store} }
 
-// query reads all rows; fields lists where each column of one goes.
-func query[Row any](l Log, text string, fields func(*Row) []any, args ...any) ([]Row, error) {
-	all := []Row{}
-	err := each(l, text, fields, func(row Row) { all = append(all, row) }, args...)
-	return all, err
-}
-
-func each[Row any](l Log, text string, fields func(*Row) []any, visit func(Row), args ...any) error {
-	rows, err := l.store.DB().Query(text, args...)
-	if err != nil {
-		return l.store.Explain(err)
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var row Row
-		if err := rows.Scan(fields(&row)...); err != nil {
-			return l.store.Explain(err)
-		}
-		visit(row)
-	}
-	return l.store.Explain(rows.Err())
-}
-
 func exec(tx *state.Tx, text string, args ...any) error {
 	_, err := tx.Exec(text, args...)
 	return err

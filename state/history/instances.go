@@ -9,14 +9,14 @@ import (
 // Instances lists each server that a run has reached.
 func (l Log) Instances() ([]string, error) {
 	// It hops from name to name along the index, rather than read every run.
-	return query(l, `WITH RECURSIVE names (name) AS (
+	return state.Column[string](l.store, `WITH RECURSIVE names (name) AS (
  SELECT '' UNION ALL SELECT (SELECT min(instance) FROM runs WHERE instance > name) FROM names WHERE name IS NOT NULL
-) SELECT name FROM names WHERE name <> ''`, func(name *string) []any { return []any{name} })
+) SELECT name FROM names WHERE name <> ''`)
 }
 
 // ServersOf lists the names under which runs, up to that one, reached an instance.
 func (l Log) ServersOf(instance string, lastRun int64) ([]string, error) {
-	return query(l, "SELECT DISTINCT server FROM runs WHERE instance = ? AND id <= ?", func(name *string) []any { return []any{name} }, instance, lastRun)
+	return state.Column[string](l.store, "SELECT DISTINCT server FROM runs WHERE instance = ? AND id <= ?", instance, lastRun)
 }
 
 // MergeInstance gives all that is recorded of one instance to another, which is the same server.

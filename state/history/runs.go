@@ -231,7 +231,7 @@ func (l Log) Unswept() ([]Run, error) {
 }
 
 func (l Log) runs(where string, args ...any) ([]Run, error) {
-	return query(l, `SELECT id, job, part, task, server, instance, iif(cause = 'partial', 'manual', cause), cause = 'partial',
+	return state.Query(l.store, `SELECT id, job, part, task, server, instance, iif(cause = 'partial', 'manual', cause), cause = 'partial',
  spec, token, outcome, detail,
  started, ended, window_open, window_close, readers, cores, totals, token <> '' AND ended > 0 FROM runs AS r WHERE `+where, func(r *Run) []any {
 		return []any{&r.ID, &r.Job, &r.Part, &r.Task, &r.Server, &r.Instance, &r.Trigger, &r.Partial, &r.Spec, &r.Token, &r.Outcome, &r.Detail,

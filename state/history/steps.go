@@ -187,7 +187,7 @@ func (l Log) list(where string, args ...any) ([]Step, error) {
 }
 
 func (l Log) steps(from string, visit func(Step), args ...any) error {
-	return each(l, `SELECT s.run, s.id & 0xFFFFFFFF, r.job, r.server, s.conversation, s.db, s.schema_name, s.table_name, s.kind, s.target, s.reason,
+	return state.Each(l.store, `SELECT s.run, s.id & 0xFFFFFFFF, r.job, r.server, s.conversation, s.db, s.schema_name, s.table_name, s.kind, s.target, s.reason,
  s.pages, s.carried, s.sent, s.outcome, s.detail, s.attempts, s.started, s.ended, s.reader, s.cores, s.session, s.statement, s.output FROM `+from,
 		func(s *Step) []any {
 			return []any{&s.Run, &s.Number, &s.Job, &s.Server, &s.Conversation, &s.Database, &s.Schema, &s.Table, &s.Kind, &s.Target, &s.Reason,

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/maintd/maintd/state"
 )
 
 // Totals sum a run up.
@@ -77,7 +79,7 @@ func (l Log) Sum(run int64, waiting Outcome) (Totals, []TableEnd, error) {
 	var totals Totals
 	var tables []TableEnd
 	index := map[Object]int{}
-	err := each(l, `SELECT db, schema_name, table_name, outcome, carried, attempts, started > 0 OR attempts > 0, iif(started > 0 AND ended > 0, ended - started, 0)
+	err := state.Each(l.store, `SELECT db, schema_name, table_name, outcome, carried, attempts, started > 0 OR attempts > 0, iif(started > 0 AND ended > 0, ended - started, 0)
 FROM steps AS s WHERE `+ofRun, func(r *row) []any {
 		return []any{&r.Database, &r.Schema, &r.Table, (*string)(&r.outcome), &r.carried, &r.attempts, &r.started, &r.micros}
 	}, func(r row) {
