@@ -45,13 +45,18 @@ func TestContractRefusesASendAndKeepsTheRest(t *testing.T) {
 
 func TestInvalidReplyEndsTheConversation(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.serve(broker.Service{Handle: func(context.Context, broker.Delivery) broker.Answer {
-			return broker.Reply([]byte("bad"))
-		}})
+		var dropped []broker.Message
+		r.serve(broker.Service{
+			Handle: func(context.Context, broker.Delivery) broker.Answer { return broker.Reply([]byte("bad")) },
+			Consume: func(tx *broker.Tx, n broker.Notice) (err error) {
+				dropped, err = tx.Messages(n.Conversation)
+				return err
+			},
+		})
 		r.begin(broker.Conversation{}, "one", "two")
 		r.wantNotices(broker.Ended)
-		if n := r.notices[0]; n.Err == nil || n.Body != nil || n.Pending != 1 {
-			r.Errorf("%+v", n)
+		if n := r.notices[0]; n.Err == nil || n.Body != nil || len(dropped) != 1 {
+			r.Errorf("%+v, dropping %v", n, dropped)
 		}
 	})
 }
@@ -80,7 +85,7 @@ func TestAnswerAndNextClaimAreOneCommit(t *testing.T) {
 		r.serve(broker.Service{
 			Admit: func(broker.Candidate) broker.Verdict {
 				events = append(events, "admit")
-				return broker.Start(0)
+				return broker.Start()
 			},
 			Handle: func(_ context.Context, d broker.Delivery) broker.Answer {
 				stored, _, err := broker.Stored(r.store).Conversation(d.Conversation)
@@ -128,7 +133,7 @@ func TestAdmitMayReleaseWhatItHolds(t *testing.T) {
 		asked := 0
 		r.serve(broker.Service{Handle: reply, Admit: func(c broker.Candidate) broker.Verdict {
 			if asked++; asked > 1 {
-				return broker.Start(0)
+				return broker.Start()
 			}
 			r.Release(c.Tag)
 			return broker.Hold("once")
@@ -144,7 +149,7 @@ func TestFreedGroupPassesOverAHeldConversation(t *testing.T) {
 			if c.ID == 2 {
 				return broker.Hold("guard")
 			}
-			return broker.Start(0)
+			return broker.Start()
 		}})
 		for range 4 {
 			r.begin(broker.Conversation{Group: "table"}, "one")

@@ -76,7 +76,9 @@ func (tx *Tx) notify(c *conversation, n Notice) error {
 	if service == nil || service.Consume == nil {
 		return nil
 	}
-	n.Conversation, n.Tag, n.Pending, n.Gone = c.id, c.tag, c.pending(), c.gone
+	n.Conversation = c.id
+	n.Tag = c.tag
+	n.Gone = c.gone
 	if err := service.Consume(tx, n); err != nil {
 		return fmt.Errorf("recording that conversation %d %s: %w", c.id, n.Kind, err)
 	}
@@ -107,14 +109,14 @@ func (tx *Tx) dispatch(q *queue, now instant) error {
 }
 
 func (tx *Tx) admit(c *conversation) error {
-	verdict := Start(0)
+	verdict := Start()
 	if admit := c.queue.service.Admit; admit != nil {
-		verdict = admit(Candidate{ID: c.id, Tag: c.tag, Rank: c.rank, Deliveries: c.deliveries})
+		verdict = admit(Candidate{ID: c.id, Tag: c.tag, Rank: c.rank})
 	}
 	c.lane.reason = ""
 	switch {
 	case verdict.kind == verdictStart:
-		return tx.claim(c, verdict.grant)
+		return tx.claim(c)
 	case verdict.kind == verdictHold:
 		tx.broker.move(c, func() { c.held = cmp.Or(verdict.reason, "held back") })
 	case verdict.kind == verdictRequeue && verdict.rank.compare(c.rank) != 0:
@@ -127,7 +129,7 @@ func (tx *Tx) admit(c *conversation) error {
 
 // claim counts a delivery and takes its reader and its group. Write starts the
 // handler once that is on disk.
-func (tx *Tx) claim(c *conversation, grant int) (err error) {
+func (tx *Tx) claim(c *conversation) (err error) {
 	b := tx.broker
 	r := &reader{conversation: c, service: c.queue.service, done: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancelCause(b.ctx)
@@ -136,7 +138,7 @@ func (tx *Tx) claim(c *conversation, grant int) (err error) {
 		c.reader, c.inFlight = r, true
 		c.deliveries++
 	})
-	r.Delivery = Delivery{Conversation: c.id, Tag: c.tag, Grant: grant, Reader: c.queue.seat(r)}
+	r.Delivery = Delivery{Conversation: c.id, Tag: c.tag, Reader: c.queue.seat(r)}
 	b.workers.Add(1)
 	tx.claimed = append(tx.claimed, r)
 	r.Message, err = tx.readHead(c)

@@ -142,7 +142,7 @@ func (g *game) repair(t *rapid.T) {
 		g.remove(c)
 	}
 	g.write(t, func(tx *broker.Tx) error {
-		g.expect(len(tx.Supersede(c.Group)) == len(old), "%d should have been superseded", len(old))
+		tx.Supersede(c.Group) // the next check finds any that stays, or that goes without cause
 		return nil
 	})
 }

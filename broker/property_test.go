@@ -158,11 +158,10 @@ func (g *game) admit(candidate broker.Candidate) broker.Verdict {
 		c.Rank = rank
 		return broker.Requeue(rank)
 	}
-	g.expect(candidate.Deliveries == c.messages[0].Deliveries && candidate.Deliveries < 5,
-		"%d was offered with %d deliveries", c.id, candidate.Deliveries)
+	g.expect(c.messages[0].Deliveries < 5, "%d was offered with %d deliveries", c.id, c.messages[0].Deliveries)
 	c.reader = g.freeReader(c.Queue)
 	c.messages[0].Deliveries++
-	return broker.Start(int(c.id))
+	return broker.Start()
 }
 
 func (g *game) handle(ctx context.Context, d broker.Delivery) broker.Answer {
@@ -212,7 +211,11 @@ func (g *game) consumeAnswer(tx *broker.Tx, c *modelConversation, n broker.Notic
 	if string(n.Body) == "cancelled" {
 		want = broker.Refunded
 	}
-	c.reader, c.timer = 0, n.RetryAt
+	status, err := tx.Status(c.id)
+	if err != nil {
+		return err
+	}
+	c.reader, c.timer = 0, status.Timer
 	switch {
 	case c.cleanedUp, want == broker.Ended:
 		g.remove(c)
@@ -224,7 +227,7 @@ func (g *game) consumeAnswer(tx *broker.Tx, c *modelConversation, n broker.Notic
 		want = broker.Poisoned
 		g.quarantine(c)
 	default:
-		least, delay := time.Second<<(c.messages[0].Deliveries-1), time.Until(n.RetryAt)
+		least, delay := time.Second<<(c.messages[0].Deliveries-1), time.Until(c.timer)
 		g.expect(delay >= least && delay < 2*least, "back-off of %s, want about %s", delay, least)
 	}
 	g.expect(n.Kind == want && n.Gone == (g.find(c.id) == nil), "%+v, want %s", n, want)
@@ -256,7 +259,7 @@ func (g *game) check(t *rapid.T) {
 		h, running := g.handlers[c.id]
 		if g.expect(running == (c.reader != 0), "%d: handler running is %t", c.id, running) && running && !c.cleanedUp {
 			g.expect(string(h.Body) == string(c.messages[0].Body) && h.Deliveries == c.messages[0].Deliveries &&
-				h.Reader == c.reader && h.Grant == int(c.id) && h.Tag == c.Tag, "wrong delivery %+v", h.Delivery)
+				h.Reader == c.reader && h.Tag == c.Tag, "wrong delivery %+v", h.Delivery)
 		}
 		want = append(want, describe(c.id, c.Tag, c.quarantined, c.reader != 0, c.messages))
 	}

@@ -82,7 +82,6 @@ func (tx *Tx) acknowledge(r *reader, a Answer) error {
 		}
 		if !c.gone {
 			err = tx.apply(c, a, notice.Err)
-			notice.RetryAt = c.timer.time()
 		}
 	})
 	switch {

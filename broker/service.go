@@ -33,16 +33,14 @@ type Service struct {
 
 // Candidate is a conversation whose first pending message could start now.
 type Candidate struct {
-	ID         ID
-	Tag        int64
-	Rank       Rank
-	Deliveries int // counted so far
+	ID   ID
+	Tag  int64
+	Rank Rank
 }
 
 // Verdict is what Admit returns: Start, Wait, Hold or Requeue.
 type Verdict struct {
 	kind   verdictKind
-	grant  int
 	reason string
 	rank   Rank
 }
@@ -56,8 +54,8 @@ const (
 	verdictRequeue
 )
 
-// Start delivers the message, and passes grant on to the handler.
-func Start(grant int) Verdict { return Verdict{kind: verdictStart, grant: grant} }
+// Start delivers the message.
+func Start() Verdict { return Verdict{kind: verdictStart} }
 
 // Wait starts nothing of the candidate's tag on this queue; other tags go on.
 // Admit is asked again after Wake, and whenever a delivery of the queue ends or
@@ -77,7 +75,6 @@ type Delivery struct {
 	Message
 	Conversation ID
 	Tag          int64
-	Grant        int
 	Reader       int // the queue's lowest free number, from 1
 }
 
@@ -138,13 +135,9 @@ type Notice struct {
 	Delivery *Delivery
 	Body     []byte // of the answer
 	Err      error  // of the answer, of EndWithError, or the poison's last
-	RetryAt  time.Time
-
-	// Pending messages are left. If the conversation has just ended they are
-	// being dropped, and Tx.Messages still returns them.
-	Pending int
 
 	// Gone says that nothing more will be delivered: the conversation has
 	// ended, or was cleaned up while its handler ran. Sends to it are dropped.
+	// If it has just ended, Tx.Messages still returns what it leaves undone.
 	Gone bool
 }

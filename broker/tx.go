@@ -104,14 +104,12 @@ func (tx *Tx) EndWithCleanup(id ID) error {
 	return tx.change(id, func(c *conversation) { tx.drop(c, ErrCleanedUp) })
 }
 
-// Supersede cleans up the quarantined conversations of a group and returns them.
-func (tx *Tx) Supersede(group string) (superseded []Status) {
+// Supersede cleans up the quarantined conversations of a group.
+func (tx *Tx) Supersede(group string) {
 	for len(tx.broker.quarantine[group]) > 0 {
 		c := tx.broker.quarantine[group][0]
-		superseded = append(superseded, c.status(instantOf(time.Now())))
 		tx.edit(c, func() { c.gone = true })
 	}
-	return superseded
 }
 
 // Resume takes a conversation out of quarantine and gives it to tag, with no

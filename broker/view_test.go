@@ -19,7 +19,7 @@ func fillEveryState(r *rig) {
 			if c.Tag == 2 {
 				return broker.Wait("paused")
 			}
-			return broker.Start(0)
+			return broker.Start()
 		},
 		Handle: func(ctx context.Context, d broker.Delivery) broker.Answer {
 			switch string(d.Body) {

@@ -106,7 +106,7 @@ func (r *Run) start(t *table, cores int, now time.Time) broker.Verdict {
 	t.reader, r.active[rd] = rd, true
 	r.occupy(t.lane, 1, cores)
 	r.working.Add(1)
-	return broker.Start(cores)
+	return broker.Start()
 }
 
 // occupy counts readers and cores as taken or, if negative, as free again.

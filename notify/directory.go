@@ -109,7 +109,7 @@ func (d *directory) admit(c broker.Candidate) broker.Verdict {
 	if _, known := d.find(h.config); held && !known {
 		return broker.Hold(h.reason)
 	}
-	return broker.Start(0)
+	return broker.Start()
 }
 
 func (d *directory) forget(id broker.ID) {
