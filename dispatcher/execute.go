@@ -161,12 +161,13 @@ func (a *attempt) settle(x tasks.Execution, failure error) error {
 	}
 	ran := &a.report.Result
 	settled.Facts, settled.Warnings = slices.Concat(ran.Facts, settled.Facts), slices.Concat(ran.Warnings, settled.Warnings)
+	settled.Backups = slices.Concat(ran.Backups, settled.Backups)
 	settled.Output = cmp.Or(settled.Output, ran.Output)
 	if done && err == nil {
 		*ran = settled
 		return nil
 	}
-	*ran = tasks.Result{Facts: settled.Facts, Warnings: settled.Warnings, Output: settled.Output}
+	*ran = tasks.Result{Facts: settled.Facts, Backups: settled.Backups, Warnings: settled.Warnings, Output: settled.Output}
 	return failure
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher/identity"
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
@@ -28,6 +29,7 @@ type planner struct {
 	job        config.Job
 	dialer     sqlserver.Dialer
 	memory     tasks.Memory
+	backups    recovery.Catalog
 	pool       *sqlserver.Pool
 	peers      []*sqlserver.Pool
 	directory  *identity.Directory
@@ -45,16 +47,16 @@ type subject struct {
 }
 
 func (d *Dispatcher) newPlanner(job config.Job) (*planner, error) {
-	return newPlanner(job, d.options.Dialer, d.history, d.identities.Directory)
+	return newPlanner(job, d.options.Dialer, d.history, recovery.NewCatalog(d.history.Store()), d.identities.Directory)
 }
 
-func newPlanner(job config.Job, dialer sqlserver.Dialer, memory tasks.Memory, directory *identity.Directory) (*planner, error) {
+func newPlanner(job config.Job, dialer sqlserver.Dialer, memory tasks.Memory, backups recovery.Catalog, directory *identity.Directory) (*planner, error) {
 	pool, err := job.Server.Pool(dialer)
 	if err != nil {
 		return nil, err
 	}
 	pool.WillRetry()
-	return &planner{job: job, dialer: dialer, memory: memory, directory: directory, pool: pool, started: time.Now()}, nil
+	return &planner{job: job, dialer: dialer, memory: memory, backups: backups, directory: directory, pool: pool, started: time.Now()}, nil
 }
 
 func (p *planner) connect(ctx context.Context) (err error) {
@@ -126,7 +128,7 @@ func (p *planner) input(db tasks.Database) tasks.Input {
 	in := tasks.Input{
 		Job: p.job.Name, Server: p.facts, Instance: p.instance, Database: db, Pool: p.pool, Peers: p.peers, Directory: p.directory,
 		Now: time.Now(), RunStarted: p.started, MaxAge: tasks.MaxAge(p.job.Server.MaxAge),
-		Window: p.stretch(), Memory: p.memory, Preview: p.previewing,
+		Window: p.stretch(), Memory: p.memory, Backups: p.backups, Preview: p.previewing,
 		Siblings: func() []tasks.Task { return p.job.Siblings(p.facts, db) },
 	}
 	if p.job.Schedule != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher/admission/pacing"
 	"github.com/maintd/maintd/dispatcher/identity"
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
@@ -103,7 +104,11 @@ func Plan(ctx context.Context, job config.Job, options PreviewOptions) (Preview,
 	if err != nil {
 		return Preview{}, err
 	}
-	p, err := newPlanner(job, options.Dialer, memory, directory)
+	var backups recovery.Catalog
+	if options.History != nil {
+		backups = recovery.NewCatalog(options.History.Store())
+	}
+	p, err := newPlanner(job, options.Dialer, memory, backups, directory)
 	if err != nil {
 		return Preview{}, err
 	}

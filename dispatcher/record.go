@@ -76,7 +76,7 @@ func (r *Run) recordAnswer(tx *broker.Tx, t *table, n broker.Notice) error {
 	if err := history.SaveAttempt(tx.Tx, r.id, row.Number, m.Outcome, m.Detail, row.Attempt); err != nil {
 		return err
 	}
-	if err := r.keep(tx, t.db, m.Result.Skips, m.Result.Warnings, m.Result.Facts); err != nil {
+	if err := r.keep(tx, t.db, m.Result.Skips, m.Result.Warnings, m.Result.Facts, m.Result.Backups); err != nil {
 		return err
 	}
 	if t.demotion = 0; m.Busy {

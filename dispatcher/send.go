@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/broker"
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
@@ -192,11 +193,11 @@ func (r *Run) completePlan(tx *broker.Tx, db *database, plan tasks.Plan, superse
 			return err
 		}
 	}
-	return r.keep(tx, db, plan.Skips, plan.Warnings, plan.Facts)
+	return r.keep(tx, db, plan.Skips, plan.Warnings, plan.Facts, plan.Backups)
 }
 
 // keep records what a plan or a result holds besides work.
-func (r *Run) keep(tx *broker.Tx, db *database, skips []tasks.Skip, warnings []string, facts []tasks.Fact) error {
+func (r *Run) keep(tx *broker.Tx, db *database, skips []tasks.Skip, warnings []string, facts []tasks.Fact, backups recovery.Changes) error {
 	for _, skip := range skips {
 		row := history.Step{
 			Object: history.Object{Database: db.db.Name, Schema: skip.Schema, Table: skip.Table},
@@ -211,7 +212,7 @@ func (r *Run) keep(tx *broker.Tx, db *database, skips []tasks.Skip, warnings []s
 			return err
 		}
 	}
-	return history.SaveFacts(tx.Tx, facts...)
+	return errors.Join(history.SaveFacts(tx.Tx, facts...), backups.Save(tx.Tx))
 }
 
 // begin opens a table's conversation and sends its steps.

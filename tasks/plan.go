@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"github.com/maintd/maintd/recovery"
 )
 
 // Queue names one of a server's queues. Each has its own reader limit and locks.
@@ -28,6 +30,8 @@ type Plan struct {
 	Matched []string
 	// Facts are recorded when the plan is carried out, to forget what is gone.
 	Facts []Fact
+	// Backups change the catalog in the same commit.
+	Backups recovery.Changes
 }
 
 // Work is the steps for one table, or for the whole database when Table is
@@ -126,6 +130,8 @@ type Result struct {
 	Skips    []Skip
 	Warnings []string
 	Facts    []Fact
+	// Backups change the catalog. Like Facts, they are saved even if the step failed.
+	Backups recovery.Changes
 }
 
 // Encode stores a task's own struct as a step's Intent or a fact's Value.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/value"
 )
@@ -81,6 +82,8 @@ type Input struct {
 	// database on this server.
 	Siblings func() []Task
 	Memory   Memory
+	// Backups is the catalog of the backups that maintd has taken.
+	Backups recovery.Catalog
 	// Preview is set by `maintd plan`: the steps are shown and never run, so
 	// a task may add those that it would otherwise return in Result.Next.
 	Preview bool

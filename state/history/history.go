@@ -18,6 +18,9 @@ type Log struct {
 // New returns the store's history.
 func New(store *state.Store) Log { return Log{store} }
 
+// Store returns the store that it reads.
+func (l Log) Store() *state.Store { return l.store }
+
 func exec(tx *state.Tx, text string, args ...any) error {
 	_, err := tx.Exec(text, args...)
 	return err

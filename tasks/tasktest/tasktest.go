@@ -39,7 +39,8 @@ func Connect(t testing.TB, dsn string, dialer sqlserver.Dialer) *Driver {
 		t.Fatal(err)
 	}
 	return &Driver{t: t, Grant: tasks.Grant{Cores: 4}, Base: tasks.Input{
-		Job: "test", Server: server, Instance: server.Name, Pool: pool, Memory: &Memory{}, Siblings: func() []tasks.Task { return nil },
+		Job: "test", Server: server, Instance: server.Name, Pool: pool, Memory: &Memory{}, Backups: NewCatalog(t),
+		Siblings: func() []tasks.Task { return nil },
 	}}
 }
 
@@ -114,7 +115,7 @@ func (d *Driver) CarryOut(task tasks.Task, in tasks.Input, plan tasks.Plan) (r R
 }
 
 func (d *Driver) carryOut(r *Report, task tasks.Task, in tasks.Input, plan tasks.Plan) {
-	r.Matched, r.Err = append(r.Matched, plan.Matched...), errors.Join(r.Err, in.Memory.Record(plan.Facts...))
+	r.Matched, r.Err = append(r.Matched, plan.Matched...), errors.Join(r.Err, in.Memory.Record(plan.Facts...), in.Backups.Save(plan.Backups...))
 	r.note(plan.Skips, plan.Warnings)
 	for work := slices.Clone(plan.Work); len(work) > 0; work = work[1:] {
 		for steps := slices.Clone(work[0].Steps); len(steps) > 0; steps = steps[1:] {
@@ -170,7 +171,7 @@ func (d *Driver) attempt(ctx context.Context, task tasks.Task, x tasks.Execution
 	}
 	defer x.Session.Release()
 	a.Result, a.Err = run(ctx, x)
-	if err := x.Memory.Record(a.Facts...); err != nil {
+	if err := errors.Join(x.Memory.Record(a.Facts...), x.Backups.Save(a.Result.Backups...)); err != nil {
 		d.t.Error(err)
 	}
 	return a
