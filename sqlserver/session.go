@@ -121,58 +121,6 @@ func (s *Session) exchange(ctx context.Context, limits patience, talk func() err
 	return err // the reply came at the last moment, or the caller had given up
 }
 
-// Query reads all rows of a SELECT. fields lists where each column of a row goes.
-// Arguments are @p1, @p2 and so on. It must be one statement: the driver stops
-// reading at an error, and hangs in the next request if much was left.
-func Query[Row any](ctx context.Context, s *Session, text string, fields func(*Row) []any, args ...any) ([]Row, error) {
-	return query(ctx, s, s.pool.brief(), text, fields, args...)
-}
-
-// Scan is Query for a SELECT that may take hours.
-func Scan[Row any](ctx context.Context, s *Session, text string, fields func(*Row) []any, args ...any) ([]Row, error) {
-	defer s.beginWork()()
-	return query(ctx, s, lengthy, text, fields, args...)
-}
-
-func query[Row any](ctx context.Context, s *Session, limits patience, text string, fields func(*Row) []any, args ...any) (all []Row, err error) {
-	refused := false
-	err = s.exchange(ctx, limits, func() error {
-		rows, err := s.conn.QueryContext(ctx, text, args...)
-		if err != nil {
-			refused = true
-			return s.explain(ctx, err)
-		}
-		defer rows.Close()
-		for rows.Next() {
-			all = append(all, *new(Row))
-			if err := rows.Scan(fields(&all[len(all)-1])...); err != nil && ctx.Err() != nil {
-				return s.explain(ctx, err)
-			} else if err != nil {
-				return fmt.Errorf("read the server's answer: %w", err)
-			}
-		}
-		return s.explain(ctx, errors.Join(rows.Err(), rows.Close()))
-	})
-	if refused && !s.lost {
-		// The driver is still reading the reply, into a buffer that Close would
-		// hand to another connection. The next request waits for it.
-		_ = s.ping()
-	}
-	if err != nil {
-		return nil, err
-	}
-	return all, nil
-}
-
-// Row reads the first row of a SELECT into fields, or returns sql.ErrNoRows.
-func (s *Session) Row(ctx context.Context, query string, fields ...any) error {
-	rows, err := Query(ctx, s, query, func(*struct{}) []any { return fields })
-	if err == nil && len(rows) == 0 {
-		return sql.ErrNoRows
-	}
-	return err
-}
-
 // Call runs a procedure, given with its quoted arguments, and returns its return code.
 func (s *Session) Call(ctx context.Context, procedure string) (int, error) {
 	messages, err := s.Exec(ctx, "DECLARE @result int; EXEC @result = "+procedure+"; PRINT @result")

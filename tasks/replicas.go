@@ -24,11 +24,10 @@ func (r Replica) Called(name string) bool { return strings.EqualFold(r.Name, nam
 // It is empty for a login without VIEW ANY DEFINITION.
 func ReplicaNames(ctx context.Context, s *sqlserver.Session, database string) ([]string, error) {
 	const configurationOnly = "4"
-	return sqlserver.Query(ctx, s, `SELECT other.replica_server_name FROM sys.databases AS d
+	return sqlserver.Column[string](ctx, s, `SELECT other.replica_server_name FROM sys.databases AS d
 JOIN sys.availability_replicas AS own ON own.replica_id = d.replica_id
 JOIN sys.availability_replicas AS other ON other.group_id = own.group_id
-WHERE d.name = @p1 AND other.replica_id <> own.replica_id AND other.availability_mode <> `+configurationOnly,
-		func(name *string) []any { return []any{name} }, database)
+WHERE d.name = @p1 AND other.replica_id <> own.replica_id AND other.availability_mode <> `+configurationOnly, database)
 }
 
 // Reach returns the named replicas that are in the job and answer. Servers that

@@ -37,7 +37,7 @@ func ReadServer(ctx context.Context, pool *sqlserver.Pool, dsn sqlserver.DSN) (*
 	var on []string
 	if facts.Edition != sqlserver.AzureDatabase { // which has no such settings
 		const query = "SELECT name FROM sys.configurations WHERE CAST(value_in_use AS int) = 1"
-		on, err = sqlserver.Query(ctx, s, query, func(name *string) []any { return []any{name} })
+		on, err = sqlserver.Column[string](ctx, s, query)
 		if err != nil {
 			return nil, err
 		}

@@ -62,8 +62,7 @@ func (t *Task) passesOver(ctx context.Context, s *sqlserver.Session, server sqls
 	case !server.Enterprise(): // so the primary does it, whatever the option says
 		return when(db.Secondary, "this replica is a secondary, which allows no checks in Standard edition"), nil
 	case t.Replicas == "preferred-backup":
-		rows, err := sqlserver.Query(ctx, s, "SELECT 1 WHERE sys.fn_hadr_backup_is_preferred_replica(@p1) = 1",
-			func(one *int) []any { return []any{one} }, db.Name)
+		rows, err := sqlserver.Column[int](ctx, s, "SELECT 1 WHERE sys.fn_hadr_backup_is_preferred_replica(@p1) = 1", db.Name)
 		if err != nil {
 			return "", err
 		}

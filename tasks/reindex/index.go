@@ -180,7 +180,7 @@ func (all indexes) readOrdered(ctx context.Context, s *sqlserver.Session) error 
 
 // readAlignment finds the tables whose indexes are not all partitioned alike.
 func (all indexes) readAlignment(ctx context.Context, s *sqlserver.Session) error {
-	tables, err := sqlserver.Query(ctx, s, unalignedQuery, func(id *int32) []any { return []any{id} })
+	tables, err := sqlserver.Column[int32](ctx, s, unalignedQuery)
 	for _, table := range tables {
 		own := all.of(table)
 		for i := range own {

@@ -200,7 +200,7 @@ const discardQuery = `SELECT CAST(value AS int) FROM sys.database_scoped_configu
 
 // discardWarning warns if the server may throw the paused rebuild away before the next run.
 func (f fix) discardWarning(ctx context.Context, x tasks.Execution) ([]string, error) {
-	minutes, err := sqlserver.Query(ctx, x.Session, discardQuery, func(n *int) []any { return []any{n} })
+	minutes, err := sqlserver.Column[int](ctx, x.Session, discardQuery)
 	if len(minutes) == 0 || minutes[0] == 0 { // it is kept for ever
 		return nil, err
 	}

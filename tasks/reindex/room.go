@@ -50,7 +50,7 @@ WHERE i.object_id = @p1 AND i.index_id = @p2 AND (@p3 = 0 OR p.destination_id = 
 // findFilegroups reads where the copy goes. That is done once, since an offline
 // rebuild's lock could keep the watch from reading the index's catalog rows.
 func (j *repairJob) findFilegroups(ctx context.Context) (err error) {
-	j.filegroups, err = sqlserver.Query(ctx, j.x.Session, filegroupsQuery, func(id *int) []any { return []any{id} },
+	j.filegroups, err = sqlserver.Column[int](ctx, j.x.Session, filegroupsQuery,
 		j.Table.ID, j.Target.Index, j.Target.Partition)
 	return err
 }

@@ -42,8 +42,7 @@ func ConfirmAbsence(ctx context.Context, s *sqlserver.Session) error {
 
 // Gone reports whether the table that was planned no longer exists.
 func (r Ref) Gone(ctx context.Context, s *sqlserver.Session) (bool, error) {
-	found, err := sqlserver.Query(ctx, s, "SELECT object_id FROM sys.objects WHERE "+SameTable,
-		func(id *int32) []any { return []any{id} }, r.Args()...)
+	found, err := sqlserver.Column[int32](ctx, s, "SELECT object_id FROM sys.objects WHERE "+SameTable, r.Args()...)
 	if err != nil || len(found) > 0 {
 		return false, err
 	}

@@ -175,8 +175,7 @@ const errNoPartition = 9109
 
 // survivors sorts the step's statistics into those that still exist and those that do not.
 func (in intent) survivors(ctx context.Context, x tasks.Execution) (left, gone []string, err error) {
-	existing, err := sqlserver.Query(ctx, x.Session, "SELECT name FROM sys.stats WHERE "+catalog.SameTable,
-		func(name *string) []any { return []any{name} }, in.Table.Args()...)
+	existing, err := sqlserver.Column[string](ctx, x.Session, "SELECT name FROM sys.stats WHERE "+catalog.SameTable, in.Table.Args()...)
 	if err != nil {
 		return nil, nil, err
 	}
