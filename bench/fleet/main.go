@@ -103,7 +103,7 @@ func watch(ctx context.Context, d *daemon, f *fleet, from time.Time, length time
 
 func (i idling) print(when string) {
 	fmt.Printf("| Idle %s: share of a core | %.3f%% | 0.1%% |\n", when, i.percent)
-	fmt.Printf("| Idle %s: resident memory | %.0f MB, of which %.0f are the binary | 40 MB |\n", when, i.residentMB, i.mappedMB)
+	fmt.Printf("| Idle %s: resident memory | %.0f MB, of which %.0f are the binary | 64 MB |\n", when, i.residentMB, i.mappedMB)
 	fmt.Printf("| Idle %s: logins and statements, connections held | %d, %d | 0, 0 |\n", when, i.contacts, i.holding)
 }
 

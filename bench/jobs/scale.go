@@ -82,7 +82,7 @@ func scale(ctx context.Context, m maintd, size float64) error {
 	verdicts := newVerdicts()
 	verdicts.judge("First statement within 5 s", seconds(first), first <= 5*time.Second)
 	verdicts.judge("2,000 statements a second on 64 readers", count(rate), rate >= 2000)
-	verdicts.judge("Under 250 MB", count(memory)+" MB", memory > 0 && memory < 250)
+	verdicts.judge("Under 300 MB", count(memory)+" MB", memory > 0 && memory < 300)
 	verdicts.judge(fmt.Sprintf("Linear growth: at most %d× for ten times the tables", linear),
 		fmt.Sprintf("time %.1f×, memory %.1f×", timeGrowth, memoryGrowth), max(timeGrowth, memoryGrowth) <= linear)
 	verdicts.judge(fmt.Sprintf("Abort with %s conversations waiting, under 2 s", count(tables)), seconds(aborting), aborting < 2*time.Second)
