@@ -14,7 +14,7 @@ func (a *app) abort(ctx context.Context, f runFlags, names []string) error {
 	if len(names) > 1 {
 		return usagef("--abort takes one job, or none for all")
 	}
-	req := control.AbortRequest{Selector: dispatcher.Selector{Job: firstOr(names, ""), Task: f.Task, Server: f.server}, DSN: a.dsn, KeepPaused: f.keepPaused}
+	req := control.AbortRequest{Selector: dispatcher.Selector{Job: firstOr(names, ""), Task: f.Task, Server: f.server}, DSN: a.workspace.DSN, KeepPaused: f.keepPaused}
 	return a.withOwner(ctx, func(owner *control.Client) error {
 		result, err := a.follow(f.quiet, func(report func(control.Report)) error {
 			return owner.Abort(ctx, req, func(r control.Report) {
@@ -55,6 +55,6 @@ func (a *app) abortedNothing(owner *control.Client, result runResult) error {
 	if len(running) > 0 {
 		return fmt.Errorf("no run matches, so none was aborted; these are running: %s", strings.Join(slices.Compact(running), ", "))
 	}
-	dir, _ := a.stateDir()
+	dir, _ := a.workspace.StateDir()
 	return a.print(result, func() { a.line("Nothing is running in %s.", dir) })
 }

@@ -1,68 +1,29 @@
 package main
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"strconv"
-	"sync"
 
 	"github.com/spf13/cobra"
 
-	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/internal/control"
+	"github.com/maintd/maintd/internal/workspace"
 )
-
-const defaultConfig = "maintd.yaml"
 
 // app is what all commands share: where to print, and the global flags.
 type app struct {
 	out, errOut io.Writer
-
-	configPath, stateFlag, dsn string
-	json                       bool
-
-	loaded       *config.Config
-	warnOfConfig sync.Once
+	json        bool
+	workspace   *workspace.Workspace
 }
 
-func usagef(format string, args ...any) error { return control.Usage(fmt.Errorf(format, args...)) }
-
-// config loads the config, which must exist.
-func (a *app) config() (_ *config.Config, err error) {
-	if a.loaded == nil {
-		var source config.Source
-		if source, err = config.Read(cmp.Or(a.configPath, defaultConfig)); err == nil {
-			a.loaded, err = config.Parse(source, allTasks)
-		}
-	}
-	return a.loaded, control.Usage(err)
+func newApp(out, errOut io.Writer) *app {
+	a := &app{out: out, errOut: errOut}
+	a.workspace = &workspace.Workspace{Tasks: allTasks, Note: a.note}
+	return a
 }
 
-// optionalConfig is config, but empty where none was named and none is at hand.
-func (a *app) optionalConfig() (*config.Config, error) {
-	c, err := a.config()
-	if a.configPath == "" && errors.Is(err, fs.ErrNotExist) {
-		return &config.Config{}, nil
-	}
-	return c, err
-}
-
-// servers are the one that --dsn names, or else the config's: all, one or a group.
-func (a *app) servers(name string) ([]config.Server, error) {
-	if a.dsn != "" {
-		server, err := config.ServerAt(a.dsn)
-		return []config.Server{server}, control.Usage(err)
-	}
-	c, err := a.config()
-	if err != nil {
-		return nil, err
-	}
-	servers, err := c.SelectServers(name)
-	return servers, control.Usage(err)
-}
+func usagef(format string, args ...any) error { return control.Usagef(format, args...) }
 
 // parseID reads the number of a run or a conversation.
 func parseID(text, of string) (int64, error) {

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
@@ -65,7 +66,7 @@ func TestOnlyAWholeRunCallsTheHeartbeatAndIsTheLastSuccess(t *testing.T) {
 
 	partial := ask[runResult](d, 0, "run", "full", "--databases", "model").Runs
 	d.start("run", "full", "--set", "copy_only=true").expect(0)
-	err := (&app{stateFlag: d.dir + "/maintd"}).withHistory(func(log history.Log) error {
+	err := (&workspace.Workspace{StateFlag: d.dir + "/maintd"}).WithHistory(func(log history.Log) error {
 		last, err := log.Latest(history.Succeeded)
 		if len(last) != 2 || last[0].ID != whole[0].ID || whole[0].Partial || !partial[0].Partial || partial[0].Trigger != "manual" {
 			t.Errorf("the last successes are %+v, after the partial runs %+v", last, partial)

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/maintd/maintd/internal/fleet"
 	"github.com/maintd/maintd/internal/terminal"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
@@ -28,13 +29,13 @@ func (s serverAges) fails() bool {
 }
 
 func (a *app) backupStatus(ctx context.Context, name string) error {
-	selected, all, err := a.reach(ctx, name)
+	selected, all, err := fleet.Reach(ctx, a.workspace, name)
 	if err != nil {
 		return err
 	}
-	defer all.close()
+	defer all.Close()
 	result := make([]serverAges, len(selected))
-	err = a.withHistoryIfAny(func(log *history.Log) error {
+	err = a.workspace.WithHistoryIfAny(func(log *history.Log) error {
 		var reads sync.WaitGroup
 		for i, server := range selected {
 			reads.Go(func() { result[i] = readAges(ctx, server, all, log) })
@@ -54,12 +55,12 @@ func (a *app) backupStatus(ctx context.Context, name string) error {
 	return err
 }
 
-func readAges(ctx context.Context, server contact, all fleet, log *history.Log) serverAges {
-	limits, err := tasks.MaxAge(server.MaxAge), server.err
+func readAges(ctx context.Context, server fleet.Contact, all fleet.Fleet, log *history.Log) serverAges {
+	limits, err := tasks.MaxAge(server.MaxAge), server.Err
 	var ages []backup.Age
 	var in tasks.Input
 	if err == nil {
-		in, err = all.input(ctx, server, log)
+		in, err = all.Input(ctx, server, log)
 	}
 	if err == nil {
 		if ages, err = backup.AgesFromServer(ctx, in); err == nil {
@@ -67,7 +68,7 @@ func readAges(ctx context.Context, server contact, all fleet, log *history.Log) 
 		}
 	}
 	if log != nil {
-		instance, recordErr := instanceOf(*log, server.Name)
+		instance, recordErr := fleet.InstanceOf(*log, server.Name)
 		if recordErr == nil {
 			ages, recordErr = backup.AgesFromRecord(log, instance, limits, time.Now())
 		}

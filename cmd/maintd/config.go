@@ -16,7 +16,7 @@ func (a *app) configCommand() *cobra.Command {
 		Example: "  maintd config check -c /etc/maintd/maintd.yaml",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			a.configPath = firstOr(args, a.configPath)
+			a.workspace.ConfigFlag = firstOr(args, a.workspace.ConfigFlag)
 			return a.checkConfig()
 		},
 	}, &cobra.Command{
@@ -35,7 +35,7 @@ func (a *app) configCommand() *cobra.Command {
 }
 
 func (a *app) checkConfig() error {
-	c, err := a.config()
+	c, err := a.workspace.Config()
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/value"
 )
@@ -62,11 +63,11 @@ func (a *app) listConversations(filter broker.Filter) error {
 		return usagef("%q is not a state; they are %v", filter.State, broker.States)
 	}
 	var list []broker.Status
-	err := a.withQueues(func(view broker.View, _ history.Log) (err error) {
+	err := a.workspace.WithQueues(func(view broker.View, _ history.Log) (err error) {
 		list, err = view.Conversations(filter)
 		return err
 	})
-	if err = unlessEmpty(err); err != nil {
+	if err = workspace.UnlessEmpty(err); err != nil {
 		return err
 	}
 	return a.print(struct {
@@ -94,7 +95,7 @@ func (a *app) showConversation(arg string) error {
 		return err
 	}
 	var t trace
-	err = a.withQueues(func(view broker.View, log history.Log) error {
+	err = a.workspace.WithQueues(func(view broker.View, log history.Log) error {
 		status, _, err := view.Conversation(broker.ID(id))
 		if err == nil {
 			t.Open = &status
@@ -104,7 +105,7 @@ func (a *app) showConversation(arg string) error {
 		t.Steps, t.Events, err = log.Trace(id)
 		return err
 	})
-	if err = unlessEmpty(err); err != nil {
+	if err = workspace.UnlessEmpty(err); err != nil {
 		return err
 	}
 	if t.Open == nil && len(t.Steps) == 0 {
@@ -168,8 +169,8 @@ func chooseConversations(owner *control.Client, args []string) (ids []broker.ID,
 }
 
 func (a *app) retryConversations(ctx context.Context, args []string, ignoreWindow bool) error {
-	req := control.RetryRequest{DSN: a.dsn, IgnoreWindow: ignoreWindow}
-	if c, err := a.optionalConfig(); err == nil {
+	req := control.RetryRequest{DSN: a.workspace.DSN, IgnoreWindow: ignoreWindow}
+	if c, err := a.workspace.OptionalConfig(); err == nil {
 		req.Config = c.Hand()
 	}
 	return a.withOwner(ctx, func(owner *control.Client) error {

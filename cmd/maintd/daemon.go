@@ -31,14 +31,14 @@ until the servers are free, and keeps the remaining work for the next start.`,
 		Example: "  maintd daemon -c /etc/maintd/maintd.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if a.dsn != "" {
+			if a.workspace.DSN != "" {
 				return usagef("the daemon takes its servers from the config; leave out --dsn")
 			}
 			// First of all, since SIGHUP would end the process in a way that systemd takes for a clean stop.
 			hangups := make(chan os.Signal, 1)
 			signal.Notify(hangups, syscall.SIGHUP)
 			defer signal.Stop(hangups)
-			c, err := a.config()
+			c, err := a.workspace.Config()
 			if err != nil {
 				return err
 			}
@@ -78,7 +78,7 @@ func (a *app) daemon(ctx context.Context, c *config.Config, logging config.Log, 
 
 // serve owns the state directory for as long as the daemon runs, once no command does.
 func (a *app) serve(ctx context.Context, d *daemon.Daemon, log zerolog.Logger) error {
-	dir, err := a.stateDir()
+	dir, err := a.workspace.StateDir()
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ it is refused and the old config stays. Runs that have begun keep their settings
 }
 
 func (a *app) reload() error {
-	dir, err := a.stateDir()
+	dir, err := a.workspace.StateDir()
 	if err != nil {
 		return err
 	}

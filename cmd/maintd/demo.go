@@ -76,7 +76,7 @@ func (a *app) demoRun(ctx context.Context, e estate.Estate, readers int) (histor
 	}
 	defer os.RemoveAll(dir)
 
-	apart := &app{out: a.out, errOut: a.errOut, json: a.json, stateFlag: dir, loaded: &config.Config{}}
+	apart := &app{out: a.out, errOut: a.errOut, json: a.json, workspace: a.workspace.Scratch(dir)}
 	req := config.Request{DSN: server.DSN(), AdHoc: config.AdHoc{Task: "update-stats", Set: []string{"sample=full"}, Readers: readers}}
 	var result runResult
 	err = apart.withOwner(ctx, func(owner *control.Client) (err error) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
 )
@@ -70,7 +71,7 @@ func TestDocsCommandsRun(t *testing.T) {
 			t.Parallel()
 			r := &reader{desk: newDesk(t, docsEstate(), fast)}
 			if !fromScratch {
-				r.write(defaultConfig, docsConfig)
+				r.write(workspace.DefaultConfig, docsConfig)
 				r.start("run", "full").expect(0)
 			}
 			for _, line := range lines {
@@ -122,7 +123,7 @@ func (r *reader) enter(line string) {
 		args = append(args, "--dsn", "$DSN")
 	}
 	if cmd.Flag("config").Changed || cmd.Flag("state").Changed {
-		args = append(args, "--config", defaultConfig, "--state", "")
+		args = append(args, "--config", workspace.DefaultConfig, "--state", "")
 	}
 	switch cmd.Name() {
 	case "simulator":

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/internal/workspace"
 )
 
 const repository = "../.."
@@ -74,7 +75,7 @@ func TestDocsConfigsLoad(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			if c, err := config.Parse(config.Source{Path: filepath.Join(dir, defaultConfig), Text: []byte(text)}, allTasks); err != nil {
+			if c, err := config.Parse(config.Source{Path: filepath.Join(dir, workspace.DefaultConfig), Text: []byte(text)}, allTasks); err != nil {
 				t.Errorf("%s: %v\n%s", p.name, err, text)
 			} else if len(c.Warnings) > 0 {
 				t.Errorf("%s: %q", p.name, c.Warnings)
@@ -124,7 +125,7 @@ func TestTheReadmeListsEveryPage(t *testing.T) {
 
 // findCommand returns the command that the arguments name, and the rest of them.
 func findCommand(args []string) (*cobra.Command, []string, error) {
-	root := (&app{out: io.Discard, errOut: io.Discard}).rootCommand()
+	root := newApp(io.Discard, io.Discard).rootCommand()
 	root.InitDefaultCompletionCmd()
 	cmd, rest, err := root.Find(args)
 	cmd.InitDefaultHelpFlag()

@@ -14,6 +14,7 @@ import (
 	"github.com/maintd/maintd/internal/doctor"
 	"github.com/maintd/maintd/internal/starter"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/sqlserver"
 )
 
@@ -72,24 +73,24 @@ func (a *app) doctor(ctx context.Context, server string, notify bool) error {
 }
 
 func (a *app) doctorOptions(name string) (o doctor.Options, err error) {
-	switch c, err := a.config(); {
+	switch c, err := a.workspace.Config(); {
 	case err == nil:
 		o.Config = c
 	case !errors.Is(err, fs.ErrNotExist):
 		o.ConfigError = err
-	case a.dsn == "" || a.configPath != "" || name != "":
+	case a.workspace.DSN == "" || a.workspace.ConfigFlag != "" || name != "":
 		return o, err
 	}
-	if o.StateDir, err = a.stateDir(); err != nil && o.ConfigError == nil {
+	if o.StateDir, err = a.workspace.StateDir(); err != nil && o.ConfigError == nil {
 		return o, err
 	}
-	if a.dsn == "" && o.Config == nil {
+	if a.workspace.DSN == "" && o.Config == nil {
 		return o, nil
 	}
-	if o.Servers, err = a.servers(name); err != nil {
+	if o.Servers, err = a.workspace.Servers(name); err != nil {
 		return o, err
 	}
-	if a.dsn == "" {
+	if a.workspace.DSN == "" {
 		o.JobsOn = func(_ context.Context, server config.Server, _ *sqlserver.Pool) ([]config.Job, error) {
 			return slices.DeleteFunc(slices.Clone(o.Config.Jobs), func(j config.Job) bool { return j.Server.Name != server.Name }), nil
 		}
@@ -121,7 +122,7 @@ func (a *app) doctorByDSN(o *doctor.Options, name string) error {
 		if err != nil {
 			return nil, err
 		}
-		c, err := config.Parse(config.Source{Path: defaultConfig, Text: []byte(proposal.Text)}, allTasks)
+		c, err := config.Parse(config.Source{Path: workspace.DefaultConfig, Text: []byte(proposal.Text)}, allTasks)
 		if err != nil {
 			return nil, err
 		}
@@ -132,7 +133,7 @@ func (a *app) doctorByDSN(o *doctor.Options, name string) error {
 
 // redirectedJobs are a configured server's jobs, with --dsn in its place.
 func (a *app) redirectedJobs(c *config.Config, server string) ([]config.Job, error) {
-	request := config.Request{Source: c.Source, Server: server, DSN: a.dsn}
+	request := config.Request{Source: c.Source, Server: server, DSN: a.workspace.DSN}
 	for _, job := range c.Jobs {
 		if job.Server.Name == server && job.Part == "" {
 			request.Names = append(request.Names, job.Name)

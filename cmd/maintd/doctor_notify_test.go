@@ -6,13 +6,14 @@ import (
 	"testing"
 
 	"github.com/maintd/maintd/internal/doctor"
+	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/simulator/simtest"
 )
 
 func TestDoctorSendsTestMessagesOnlyWhenAsked(t *testing.T) {
 	t.Parallel()
 	d, in := newDesk(t, simtest.Shop(100), fast), newInbox(t)
-	d.write(defaultConfig, `
+	d.write(workspace.DefaultConfig, `
 servers: {prod: {dsn: '$DSN'}}
 notify: {ops: {webhook: {url_env: HOOK}, events: [corruption]}}
 jobs: {stats: {task: update-stats, heartbeat: {url: '`+in.url+`/monitor'}}}`)

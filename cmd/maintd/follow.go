@@ -49,7 +49,7 @@ func (a *app) follow(quiet bool, call func(func(control.Report)) error) (runResu
 
 // addNotDone is a courtesy: the totals and the exit code stand without it.
 func (a *app) addNotDone(runs []endedRun) {
-	_ = a.withHistory(func(log history.Log) error {
+	_ = a.workspace.WithHistory(func(log history.Log) error {
 		for i := range runs {
 			for _, f := range []history.Filter{
 				{Outcome: string(history.Failed), Limit: 20},

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/value"
 )
@@ -87,14 +88,14 @@ func (f *historyFlags) complete(args []string) (err error) {
 
 func (a *app) listRuns(f historyFlags) error {
 	runs := []history.Run{}
-	err := a.withHistory(func(log history.Log) (err error) {
+	err := a.workspace.WithHistory(func(log history.Log) (err error) {
 		runs, err = log.Runs(f.Filter)
 		for i := range runs {
 			a.markIfDead(&runs[i])
 		}
 		return err
 	})
-	if err = unlessEmpty(err); err != nil {
+	if err = workspace.UnlessEmpty(err); err != nil {
 		return err
 	}
 	if f.csv {
@@ -135,7 +136,7 @@ func (a *app) listSteps(f historyFlags) error {
 			rows.add(s.Run, s.Number, s.Job, s.Server, s.Database, s.Schema, s.Table, s.Kind, s.Target, s.Outcome, s.Started, s.Ended, s.Elapsed().Seconds(), s.Cores, s.Attempts, s.Pages, s.Reason, s.Detail, s.Statement, s.Output)
 		}
 	}
-	err := a.withHistory(func(log history.Log) error {
+	err := a.workspace.WithHistory(func(log history.Log) error {
 		if f.Run != 0 {
 			run, err := log.Run(f.Run)
 			if err != nil {
@@ -149,7 +150,7 @@ func (a *app) listSteps(f historyFlags) error {
 		}
 		return log.EachStep(f.Filter, visit)
 	})
-	if err != nil && (f.Run != 0 || !isEmpty(err)) {
+	if err != nil && (f.Run != 0 || !workspace.IsEmpty(err)) {
 		return err
 	}
 	if f.csv {

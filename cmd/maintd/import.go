@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/internal/control"
+	"github.com/maintd/maintd/internal/fleet"
 	"github.com/maintd/maintd/internal/ola"
 	"github.com/maintd/maintd/internal/terminal"
 	"github.com/maintd/maintd/value"
@@ -39,7 +40,7 @@ jobs. Nothing is changed on the server. Whatever is not carried over is named, a
 }
 
 func (a *app) importOla(ctx context.Context, file string, stdin io.Reader, timezone string) (err error) {
-	if file == "" && a.dsn == "" {
+	if file == "" && a.workspace.DSN == "" {
 		return usagef("give --dsn DSN to read a server's Agent jobs, or a FILE of commands (- for standard input)")
 	}
 	if _, err := time.LoadLocation(timezone); err != nil {
@@ -52,7 +53,7 @@ func (a *app) importOla(ctx context.Context, file string, stdin io.Reader, timez
 		}
 	}
 	options := ola.Options{Timezone: timezone, Now: time.Now(), Tasks: allTasks}
-	if a.dsn != "" {
+	if a.workspace.DSN != "" {
 		if options.Server, err = a.askServer(ctx, &commands, file == ""); err != nil {
 			return err
 		}
@@ -95,13 +96,13 @@ func readCommands(file string, stdin io.Reader) (_ ola.Commands, err error) {
 
 // askServer reads the facts of the server that --dsn names and, if wanted, its Agent jobs.
 func (a *app) askServer(ctx context.Context, commands *ola.Commands, agentJobs bool) (*ola.Server, error) {
-	c, err := a.reachDSN(ctx)
+	c, err := fleet.ReachDSN(ctx, a.workspace)
 	if err != nil {
 		return nil, err
 	}
-	defer c.pool.Close()
+	defer c.Pool.Close()
 	if agentJobs {
-		if *commands, err = ola.ReadAgent(ctx, c.pool); err != nil {
+		if *commands, err = ola.ReadAgent(ctx, c.Pool); err != nil {
 			return nil, err
 		}
 	}
@@ -109,7 +110,7 @@ func (a *app) askServer(ctx context.Context, commands *ola.Commands, agentJobs b
 	if err != nil {
 		return nil, err
 	}
-	return ola.ReadServer(ctx, c.pool, dsn)
+	return ola.ReadServer(ctx, c.Pool, dsn)
 }
 
 func (a *app) printImport(result ola.Result) error {

@@ -121,7 +121,7 @@ func TestImportReadsStandardInput(t *testing.T) {
 	}
 	defer file.Close()
 	var out, errOut strings.Builder
-	root := (&app{out: &out, errOut: &errOut}).rootCommand()
+	root := newApp(&out, &errOut).rootCommand()
 	root.SetIn(file)
 	root.SetArgs([]string{"import", "ola", "-", "--timezone", "Europe/Berlin"})
 	if err := root.ExecuteContext(t.Context()); err != nil || !strings.Contains(out.String(), "timezone: Europe/Berlin") {

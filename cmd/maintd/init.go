@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/maintd/maintd/internal/fleet"
 	"github.com/maintd/maintd/internal/starter"
 )
 
@@ -34,19 +34,19 @@ type initResult struct {
 }
 
 func (a *app) initConfig(ctx context.Context) error {
-	if a.dsn == "" {
+	if a.workspace.DSN == "" {
 		return usagef("give the server, as in `maintd init --dsn sqlserver://user@host`, with the password in MAINTD_PASSWORD")
 	}
-	c, err := a.reachDSN(ctx)
+	c, err := fleet.ReachDSN(ctx, a.workspace)
 	if err != nil {
 		return err
 	}
-	defer c.pool.Close()
-	proposal, err := starter.Propose(ctx, c.pool, c.Server)
+	defer c.Pool.Close()
+	proposal, err := starter.Propose(ctx, c.Pool, c.Server)
 	if err != nil {
 		return err
 	}
-	result := initResult{cmp.Or(a.configPath, defaultConfig), proposal.PasswordEnv, proposal.Notes}
+	result := initResult{a.workspace.ConfigPath(), proposal.PasswordEnv, proposal.Notes}
 	if err := createFile(result.File, proposal.Text); errors.Is(err, fs.ErrExist) {
 		return usagef("%s exists, and is left as it is; name another file with -c", result.File)
 	} else if err != nil {
@@ -81,8 +81,8 @@ func (a *app) printNextSteps(result initResult, passwordWasInDSN bool) {
 		a.line("The password is not stored: each command reads it from %s, as this one did.", result.PasswordEnv)
 	}
 	a.line("")
-	if a.configPath != "" {
-		a.line("Next, each with -c %s:", a.configPath)
+	if a.workspace.ConfigFlag != "" {
+		a.line("Next, each with -c %s:", a.workspace.ConfigFlag)
 	} else {
 		a.line("Next:")
 	}

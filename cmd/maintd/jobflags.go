@@ -36,7 +36,7 @@ func (f *jobFlags) register(cmd *cobra.Command, a *app) {
 }
 
 func (a *app) completeJobs(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
-	if c, err := a.config(); err == nil {
+	if c, err := a.workspace.Config(); err == nil {
 		for i, job := range c.Jobs {
 			if i == 0 || c.Jobs[i-1].Name != job.Name {
 				names = append(names, job.Name)
@@ -51,7 +51,7 @@ func (f *jobFlags) request(a *app, names []string) (req config.Request, jobs []c
 	if len(names) == 0 && f.Task == "" {
 		return req, nil, usagef("name a job of the config, or give --dsn and --task")
 	}
-	req = config.Request{Names: names, Server: f.server, AdHoc: f.AdHoc, DSN: a.dsn}
+	req = config.Request{Names: names, Server: f.server, AdHoc: f.AdHoc, DSN: a.workspace.DSN}
 	for _, list := range f.databases {
 		if len(tasks.Split(list)) == 0 { // an unset shell variable must not mean every database
 			return req, nil, usagef("--databases is empty; name a database, or leave the flag out")
@@ -61,9 +61,9 @@ func (f *jobFlags) request(a *app, names []string) (req config.Request, jobs []c
 	if req.AdHoc.Dir, err = os.Getwd(); err != nil {
 		return req, nil, err
 	}
-	load := a.config
+	load := a.workspace.Config
 	if f.Task != "" && f.server == "" {
-		load = a.optionalConfig
+		load = a.workspace.OptionalConfig
 	}
 	c, err := load()
 	if err != nil {

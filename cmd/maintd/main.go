@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/internal/control"
+	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
 	"github.com/maintd/maintd/tasks/checkdb"
@@ -57,7 +58,7 @@ func main() {
 
 // execute runs a command line and returns its exit code.
 func execute(ctx context.Context, args []string, out, errOut io.Writer) int {
-	a := &app{out: out, errOut: errOut}
+	a := newApp(out, errOut)
 	root := a.rootCommand()
 	root.SetArgs(args)
 	root.SetOut(out)
@@ -104,9 +105,9 @@ Exit codes: 0 success, 1 some work failed or the job is already running,
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	flags := root.PersistentFlags()
-	flags.StringVarP(&a.configPath, "config", "c", "", "the config `FILE` (default "+defaultConfig+")")
-	flags.StringVar(&a.stateFlag, "state", "", "the state `DIR` (default: the config's, else the user's state directory)")
-	flags.StringVar(&a.dsn, "dsn", "", "a server's `DSN`, in place of a configured one; its password may be in MAINTD_PASSWORD")
+	flags.StringVarP(&a.workspace.ConfigFlag, "config", "c", "", "the config `FILE` (default "+workspace.DefaultConfig+")")
+	flags.StringVar(&a.workspace.StateFlag, "state", "", "the state `DIR` (default: the config's, else the user's state directory)")
+	flags.StringVar(&a.workspace.DSN, "dsn", "", "a server's `DSN`, in place of a configured one; its password may be in MAINTD_PASSWORD")
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
 	root.AddCommand(
 		a.initCommand(),

@@ -65,7 +65,7 @@ func (a *app) changePauses(ctx context.Context, job, server string, change func(
 	if err != nil {
 		return err
 	}
-	if c, err := a.config(); err == nil && job != "" && a.dsn == "" {
+	if c, err := a.workspace.Config(); err == nil && job != "" && a.workspace.DSN == "" {
 		if _, err := c.Select([]string{job}, ""); err != nil {
 			return control.Usage(err)
 		}
@@ -95,10 +95,10 @@ func (a *app) changePauses(ctx context.Context, job, server string, change func(
 
 // serverNames resolves --server or --dsn. One empty name stands for every server.
 func (a *app) serverNames(name string) ([]string, error) {
-	if _, err := a.config(); a.dsn == "" && (name == "" || err != nil) {
+	if _, err := a.workspace.Config(); a.workspace.DSN == "" && (name == "" || err != nil) {
 		return []string{name}, nil
 	}
-	servers, err := a.servers(name)
+	servers, err := a.workspace.Servers(name)
 	names := make([]string, len(servers))
 	for i, server := range servers {
 		names[i] = server.Name

@@ -58,7 +58,7 @@ func (a *app) plan(ctx context.Context, f planFlags, names []string) error {
 	}
 
 	previews := make([]dispatcher.Preview, len(jobs))
-	err = a.withHistoryIfAny(func(log *history.Log) error {
+	err = a.workspace.WithHistoryIfAny(func(log *history.Log) error {
 		for i, job := range jobs {
 			if previews[i], err = dispatcher.Plan(ctx, job, dispatcher.PreviewOptions{History: log, Readers: f.readers, Measure: !f.noMeasure}); err != nil {
 				return fmt.Errorf("%s on %s: %w", job.Name, job.Server.Name, err)

@@ -11,6 +11,7 @@ import (
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/state/history"
 )
 
@@ -22,11 +23,11 @@ func (a *app) queueCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			var queues []broker.QueueStatus
-			err := a.withQueues(func(view broker.View, log history.Log) (err error) {
+			err := a.workspace.WithQueues(func(view broker.View, log history.Log) (err error) {
 				queues, err = control.KnownQueues(view, log)
 				return err
 			})
-			if err = unlessEmpty(err); err != nil {
+			if err = workspace.UnlessEmpty(err); err != nil {
 				return err
 			}
 			return a.printQueues(queues)
@@ -50,7 +51,7 @@ func (a *app) queueCommand() *cobra.Command {
 
 func (a *app) switchQueues(ctx context.Context, names []string, enable bool) error {
 	return a.withOwner(ctx, func(owner *control.Client) error {
-		return a.withHistory(func(log history.Log) error {
+		return a.workspace.WithHistory(func(log history.Log) error {
 			queues, err := control.KnownQueues(owner, log)
 			if err != nil {
 				return err

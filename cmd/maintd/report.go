@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/internal/web"
+	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/state/history"
 )
 
@@ -47,13 +48,13 @@ type reportResult struct {
 func (a *app) report(id int64, output string) error {
 	var run history.Run
 	var page bytes.Buffer
-	err := a.withHistory(func(log history.Log) (err error) {
+	err := a.workspace.WithHistory(func(log history.Log) (err error) {
 		if run, err = log.Run(id); err != nil {
 			return err
 		}
 		return web.WriteReport(&page, log, run)
 	})
-	if isEmpty(err) {
+	if workspace.IsEmpty(err) {
 		return fmt.Errorf("there is no run to report on: %w; start one with `maintd run`, or check --state", err)
 	} else if err != nil {
 		return err

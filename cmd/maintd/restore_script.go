@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/dispatcher/identity"
+	"github.com/maintd/maintd/internal/fleet"
+	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
@@ -66,18 +68,18 @@ func (a *app) restoreScript(ctx context.Context, f restoreFlags, database string
 
 // scriptFromServer turns to the record when the server is gone, or was set up afresh.
 func (a *app) scriptFromServer(ctx context.Context, f restoreFlags, request backup.Restore) (script backup.Script, err error) {
-	if servers, err := a.servers(f.server); err != nil {
+	if servers, err := a.workspace.Servers(f.server); err != nil {
 		return script, err
 	} else if len(servers) != 1 {
 		return script, usagef("choose the database's server with --server")
 	}
-	selected, all, err := a.reach(ctx, f.server)
+	selected, all, err := fleet.Reach(ctx, a.workspace, f.server)
 	if err != nil {
 		return script, err
 	}
-	defer all.close()
+	defer all.Close()
 	server := selected[0]
-	err = server.err
+	err = server.Err
 	if err == nil {
 		script, err = a.scriptFromMsdb(ctx, server, all, request)
 		if !errors.Is(err, chain.ErrNoBackup) {
@@ -96,12 +98,12 @@ func (a *app) scriptFromServer(ctx context.Context, f restoreFlags, request back
 }
 
 // scriptFromMsdb consults the state directory and the config, and needs neither.
-func (a *app) scriptFromMsdb(ctx context.Context, server contact, all fleet, request backup.Restore) (script backup.Script, err error) {
+func (a *app) scriptFromMsdb(ctx context.Context, server fleet.Contact, all fleet.Fleet, request backup.Restore) (script backup.Script, err error) {
 	own := backup.Own{Jobs: a.tasksFor(ctx, server, request.Database)}
 	write := func() {
-		script, err = backup.ScriptFromServer(ctx, server.pool, all.peersOf(ctx, server), own, request)
+		script, err = backup.ScriptFromServer(ctx, server.Pool, all.PeersOf(ctx, server), own, request)
 	}
-	unopened := a.withHistory(func(log history.Log) error {
+	unopened := a.workspace.WithHistory(func(log history.Log) error {
 		directory, err := identity.Load(log)
 		if err != nil {
 			return err
@@ -111,20 +113,20 @@ func (a *app) scriptFromMsdb(ctx context.Context, server contact, all fleet, req
 		return nil
 	})
 	if unopened != nil {
-		own.Unread = unlessEmpty(unopened)
+		own.Unread = workspace.UnlessEmpty(unopened)
 		write()
 	}
 	return script, err
 }
 
 // tasksFor lists the tasks of the config's jobs with a database's overrides, those of its own server first.
-func (a *app) tasksFor(ctx context.Context, server contact, database string) []tasks.Task {
-	c, err := a.optionalConfig()
+func (a *app) tasksFor(ctx context.Context, server fleet.Contact, database string) []tasks.Task {
+	c, err := a.workspace.OptionalConfig()
 	if err != nil {
 		return nil // --dsn works beside a config that has mistakes
 	}
-	properties, _ := server.pool.Server(ctx)
-	db, err := tasks.ReadDatabase(ctx, server.pool, database)
+	properties, _ := server.Pool.Server(ctx)
+	db, err := tasks.ReadDatabase(ctx, server.Pool, database)
 	if err != nil {
 		db = tasks.Database{Name: database}
 	}
@@ -142,11 +144,11 @@ func (a *app) tasksFor(ctx context.Context, server contact, database string) []t
 
 // scriptFromRecord takes a server's name in the config, or its instance.
 func (a *app) scriptFromRecord(server string, request backup.Restore) (script backup.Script, err error) {
-	err = a.withHistory(func(log history.Log) error {
+	err = a.workspace.WithHistory(func(log history.Log) error {
 		if server != "" {
-			if instance, err := instanceOf(log, server); err == nil {
+			if instance, err := fleet.InstanceOf(log, server); err == nil {
 				server = instance
-			} else if !errors.Is(err, errNeverReached) {
+			} else if !errors.Is(err, fleet.ErrNeverReached) {
 				return err
 			}
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/csv"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -201,7 +202,7 @@ func TestHistoryFiltersAndKeepsNamesAsText(t *testing.T) {
 }
 
 func TestEveryCommandHasAnExample(t *testing.T) {
-	for commands := (&app{}).rootCommand().Commands(); len(commands) > 0; commands = append(commands[1:], commands[0].Commands()...) {
+	for commands := newApp(io.Discard, io.Discard).rootCommand().Commands(); len(commands) > 0; commands = append(commands[1:], commands[0].Commands()...) {
 		if c := commands[0]; !c.Hidden && !strings.Contains(c.Example, c.CommandPath()) {
 			t.Errorf("%s has the example %q", c.CommandPath(), c.Example)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/daemon"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/value"
 )
@@ -43,7 +44,7 @@ func (a *app) schedule(names []string, server string, count int) error {
 	if count < 1 || count > most {
 		return usagef("--next must be from 1 to %d", most)
 	}
-	c, err := a.config()
+	c, err := a.workspace.Config()
 	if err != nil {
 		return err
 	}
@@ -52,13 +53,13 @@ func (a *app) schedule(names []string, server string, count int) error {
 		return control.Usage(err)
 	}
 	result, now := scheduleResult{Pauses: []dispatcher.Pause{}}, time.Now()
-	err = a.withHistory(func(log history.Log) (err error) {
+	err = a.workspace.WithHistory(func(log history.Log) (err error) {
 		if result.Pauses, err = dispatcher.Pauses(log); err == nil {
 			result.Jobs, err = daemon.Upcoming(jobs, log, now, count)
 		}
 		return err
 	})
-	if isEmpty(err) {
+	if workspace.IsEmpty(err) {
 		result.Jobs, err = daemon.Upcoming(jobs, nil, now, count)
 	}
 	if err != nil {

@@ -32,13 +32,13 @@ The report names no server, database, path or login of yours, so it can go into 
 }
 
 func (a *app) selftest(ctx context.Context, options selftest.Options) error {
-	if a.dsn == "" {
+	if a.workspace.DSN == "" {
 		return usagef("name the server to test with --dsn")
 	}
 	if options.BackupDirectory != "" && !backup.IsAbsolute(options.BackupDirectory) {
 		return usagef(`--backup-dir must be a full path on the server, such as E:\Backup, \\nas\sql or /var/backup`)
 	}
-	server, err := config.ServerAt(a.dsn)
+	server, err := config.ServerAt(a.workspace.DSN)
 	if err != nil {
 		return control.Usage(err)
 	}

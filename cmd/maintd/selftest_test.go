@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/maintd/maintd/internal/selftest"
+	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 )
@@ -17,7 +18,7 @@ import (
 func newSelftestDesk(t *testing.T, e estate.Estate) *desk {
 	d := newDesk(t, e, simulator.Options{Speed: 100})
 	d.env = append(d.env, "TMPDIR="+d.dir, "TMP="+d.dir)
-	d.write(defaultConfig, "state: [")
+	d.write(workspace.DefaultConfig, "state: [")
 	return d
 }
 

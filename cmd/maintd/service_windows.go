@@ -50,7 +50,7 @@ func (a *app) service(ctx context.Context, action string, f serviceFlags) (err e
 }
 
 func (a *app) grantState(account string) error {
-	dir, err := a.stateDir()
+	dir, err := a.workspace.StateDir()
 	if err != nil {
 		return err
 	}
@@ -63,13 +63,13 @@ func (a *app) grantState(account string) error {
 // serviceArguments is the service's command line. It runs as another user and in
 // another directory, so nothing may depend on either.
 func (a *app) serviceArguments(name string) ([]string, error) {
-	c, err := a.config()
+	c, err := a.workspace.Config()
 	if err != nil {
 		return nil, err
 	}
 	args := []string{"service", "run", "--name", name, "-c", c.Source.Path}
-	if a.stateFlag != "" {
-		dir, err := filepath.Abs(a.stateFlag)
+	if a.workspace.StateFlag != "" {
+		dir, err := filepath.Abs(a.workspace.StateFlag)
 		return append(args, "--state", dir), err
 	}
 	if c.State == "" {
@@ -92,7 +92,7 @@ func (d *daemonService) Start(s service.Service) error {
 		return err
 	}
 	// A service that fails to start is not restarted, and no restart would mend the config.
-	c, err := d.app.config()
+	c, err := d.app.workspace.Config()
 	if err != nil {
 		_ = events.Error("maintd: ", err)
 		return err
@@ -109,7 +109,7 @@ func (d *daemonService) Start(s service.Service) error {
 
 // run logs to the state directory unless the config names a file: a service has no standard error.
 func (d *daemonService) run(c *config.Config, events eventLog) error {
-	dir, err := d.app.stateDir()
+	dir, err := d.app.workspace.StateDir()
 	if err != nil {
 		return err
 	}

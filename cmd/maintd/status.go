@@ -10,6 +10,7 @@ import (
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/state/history"
 )
 
@@ -47,7 +48,7 @@ func (a *app) statusCommand() *cobra.Command {
 
 func (a *app) status() error {
 	result := statusResult{Status: control.Status{Runs: []dispatcher.Progress{}, Pauses: []dispatcher.Pause{}}}
-	err := a.withQueues(func(view broker.View, log history.Log) error {
+	err := a.workspace.WithQueues(func(view broker.View, log history.Log) error {
 		queues, queuesErr := view.Queues()
 		for _, q := range queues {
 			if !q.Enabled || q.Quarantined > 0 {
@@ -55,7 +56,7 @@ func (a *app) status() error {
 			}
 		}
 		var jobs []config.Job
-		if c, err := a.optionalConfig(); err == nil { // a mistake in it must not hide the runs
+		if c, err := a.workspace.OptionalConfig(); err == nil { // a mistake in it must not hide the runs
 			jobs = c.Jobs
 		}
 		var unsweptErr, err error
@@ -72,7 +73,7 @@ func (a *app) status() error {
 		result.Pauses, err = dispatcher.Pauses(log)
 		return errors.Join(queuesErr, unsweptErr, deadErr, err)
 	})
-	if err = unlessEmpty(err); err != nil {
+	if err = workspace.UnlessEmpty(err); err != nil {
 		return err
 	}
 	return a.print(result, func() { a.printStatus(result) })

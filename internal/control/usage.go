@@ -1,5 +1,7 @@
 package control
 
+import "fmt"
+
 // UsageError is a mistake in what was asked for, rather than a failure of the work.
 type UsageError struct{ error }
 
@@ -10,5 +12,8 @@ func Usage(err error) error {
 	}
 	return UsageError{err}
 }
+
+// Usagef formats a UsageError.
+func Usagef(format string, args ...any) error { return Usage(fmt.Errorf(format, args...)) }
 
 func (e UsageError) Unwrap() error { return e.error }
