@@ -114,7 +114,7 @@ func (a *attempt) execute(ctx context.Context) error {
 	}
 	if s.Lost() {
 		// The table stays locked, and the reader taken, until the session is gone.
-		if a.unproved = a.pool.End(a.ctx, s, a.showLingering(a.reader)); a.unproved != nil {
+		if a.unproved = a.pool.End(a.ctx, s, sqlserver.Ending{Report: a.showLingering(a.reader)}); a.unproved != nil {
 			a.addStray(s)
 		}
 	}
@@ -142,7 +142,7 @@ func (a *attempt) execution(s *sqlserver.Session) tasks.Execution {
 // settle lets the task see whether its statement finished after all, and clear
 // up if not. It returns nil for a step that is done, and otherwise failure.
 func (a *attempt) settle(x tasks.Execution, failure error) error {
-	settler, ok := a.table.db.task.(tasks.Settler)
+	settler, ok := a.table.db.task.(tasks.Inspector)
 	if !ok {
 		return failure
 	}
@@ -153,7 +153,7 @@ func (a *attempt) settle(x tasks.Execution, failure error) error {
 	s, err := a.session(ctx, a.table.db.subject)
 	if err == nil {
 		x.Session = s
-		settled, done, err = settler.Settle(ctx, x)
+		settled, done, err = settler.Inspect(ctx, x)
 		s.Release()
 	}
 	if err != nil {

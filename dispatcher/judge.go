@@ -25,7 +25,7 @@ const (
 func (a *attempt) judge(err error) broker.Answer {
 	m := &a.report
 	m.Attempt.Statement = strings.Join(a.statements, "\n")
-	if len(a.statements) == 0 && a.step.Scout {
+	if len(a.statements) == 0 && a.step.Measures {
 		m.Attempt.Statement = a.reader.Statement
 	}
 	m.Attempt.Output, m.Result.Output = m.Result.Output, ""

@@ -50,7 +50,7 @@ func (p *planner) maxCores(step tasks.Step) int {
 
 // size describes a step to pacing.
 func (p *planner) size(object history.Object, step tasks.Step) pacing.Step {
-	return pacing.Step{Kind: step.Kind, Object: object.String() + "/" + step.Target, Pages: step.Pages, Cost: step.Cost, MaxCores: p.maxCores(step), Scout: step.Scout}
+	return pacing.Step{Kind: step.Kind, Object: object.String() + "/" + step.Target, Pages: step.Pages, Cost: step.Cost, MaxCores: p.maxCores(step), Measures: step.Measures}
 }
 
 func (p *planner) sizes(object history.Object, steps []tasks.Step) []pacing.Step {

@@ -174,7 +174,7 @@ func (v *previewer) measure(ctx context.Context) {
 		table := &v.preview.Tables[i]
 		group.Go(func() error {
 			for i := 0; i < len(table.steps) && ctx.Err() == nil; i++ {
-				if table.steps[i].Scout {
+				if table.steps[i].Measures {
 					table.steps = append(table.steps, v.scout(ctx, table, table.steps[i])...)
 				}
 			}
@@ -218,11 +218,11 @@ func (v *previewer) estimate(options PreviewOptions) {
 		in := v.input(table.subject.db)
 		for j, step := range table.steps {
 			size := &all[i][j]
-			size.Scout = size.Scout && !options.Measure // what it leads to is now known
+			size.Measures = size.Measures && !options.Measure // what it leads to is now known
 			seconds := v.estimator.Estimate(*size, size.MaxCores).Seconds()
 			table.Seconds += seconds
 			table.Steps = append(table.Steps, PlannedStep{step.Kind, step.Target, step.Reason, step.Pages,
-				table.subject.task.Statement(in, step, tasks.Grant{Cores: size.MaxCores}), seconds, step.Scout})
+				table.subject.task.Statement(in, step, tasks.Grant{Cores: size.MaxCores}), seconds, step.Measures})
 		}
 	}
 

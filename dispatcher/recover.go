@@ -94,7 +94,7 @@ func JobOf(run history.Run, dsn string, definitions []tasks.Definition) (config.
 
 // AbortOrphan is Sweep, and then the rest of an abort. It returns the run's new record.
 func (d *Dispatcher) AbortOrphan(ctx context.Context, job config.Job, run history.Run, keepPaused bool, report func([]sqlserver.Lingering)) (history.Run, error) {
-	if err := d.Sweep(ctx, job, run, report); err != nil {
+	if err := d.sweepOrphan(ctx, job, run, sqlserver.Ending{Report: report, Hurried: true}); err != nil {
 		return run, err
 	}
 	if run.Token, run.SessionsLeft = "", false; run.Outcome != history.Interrupted && run.Outcome != history.RunAborted {

@@ -33,7 +33,7 @@ func (a *attempt) endStrays() error {
 		if a.table.lane.queue == tasks.LogBackups && s.database != a.table.Database {
 			continue // one database's trouble does not stop the others' log backups
 		}
-		err := a.pool.End(sqlserver.TryOnce(), s.session, a.showLingering(a.reader))
+		err := a.pool.End(a.ctx, s.session, sqlserver.Ending{Report: a.showLingering(a.reader), Hurried: true})
 		if err != nil && !errors.Is(err, sqlserver.ErrBlind) && !sqlserver.Has(err, sqlserver.CannotOpenDatabase) {
 			return fmt.Errorf("end session %d, which an earlier step left: %w", s.session.ID, err)
 		}

@@ -69,10 +69,14 @@ func (r *Run) setLingering(left []sqlserver.Lingering) {
 
 // Sweep ends the sessions that an orphan left, reporting on them while it waits.
 func (d *Dispatcher) Sweep(ctx context.Context, job config.Job, run history.Run, report func([]sqlserver.Lingering)) error {
+	return d.sweepOrphan(ctx, job, run, sqlserver.Ending{Report: report})
+}
+
+func (d *Dispatcher) sweepOrphan(ctx context.Context, job config.Job, run history.Run, ending sqlserver.Ending) error {
 	if run.Token == "" {
 		return nil
 	}
-	if err := d.sweep(ctx, job, run, sqlserver.Ending{Report: report}); err != nil {
+	if err := d.sweep(ctx, job, run, ending); err != nil {
 		return err
 	}
 	return d.store.Write(func(tx *state.Tx) error { return history.MarkSwept(tx, run.ID) })

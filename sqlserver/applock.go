@@ -74,7 +74,7 @@ func (l *Lock) confirm() error {
 func (l *Lock) takeAfresh(ctx context.Context) (err error) {
 	if old := l.session; old != nil {
 		// The server may not have noticed the broken connection, and would keep the lock for it.
-		if err := l.pool.End(TryOnce(), old, func([]Lingering) {}); Passing(err) {
+		if err := l.pool.End(ctx, old, Ending{Hurried: true}); Passing(err) {
 			old.lose()
 			return Mark(Away, err)
 		}

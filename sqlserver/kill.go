@@ -34,21 +34,32 @@ var (
 
 // Ending says how to wait for sessions to end.
 type Ending struct {
-	// Report is told of those that are left, again and again.
+	// Report is told of those that are left, again and again. It may be nil.
 	Report func([]Lingering)
 	// Until ends the wait even for a rollback. Zero is never.
 	Until time.Time
+	// Hurried reports a server that cannot be reached, rather than wait for it.
+	Hurried bool
+}
+
+// waitsForServer reports whether the caller still waits for a server that does not answer.
+func (e Ending) waitsForServer(ctx context.Context) bool { return !e.Hurried && ctx.Err() == nil }
+
+func (e Ending) report(left []Lingering) {
+	if e.Report != nil {
+		e.Report(left)
+	}
 }
 
 // End makes sure that a lost session does no more work on the server, killing
 // it if need be. It reports while it waits, for as long as a rollback takes:
 // ctx only ends the wait for a server that cannot be reached, or that the login
 // cannot see into.
-func (p *Pool) End(ctx context.Context, s *Session, report func([]Lingering)) error {
+func (p *Pool) End(ctx context.Context, s *Session, ending Ending) error {
 	if !s.closed { // so that several may wait for it at once
 		s.Close()
 	}
-	err := p.end(ctx, s.database, Ending{Report: report}, func(l Lingering) bool {
+	err := p.end(ctx, s.database, ending, func(l Lingering) bool {
 		if bytes.HasPrefix(l.mark, []byte(markPrefix)) {
 			return bytes.Equal(l.mark, s.mark)
 		}
@@ -59,40 +70,34 @@ func (p *Pool) End(ctx context.Context, s *Session, report func([]Lingering)) er
 	case errors.Is(err, ErrUnkillable), blind && !s.working:
 		return nil
 	case blind && s.badge.resource != "":
-		return p.awaitBadge(ctx, s.request(), report)
+		return p.awaitBadge(ctx, s.request(), ending)
 	}
 	return err
 }
 
 // awaitBadge returns once a blind login's lost statement has ended. A statement
 // ends by itself when the server finds its connection closed.
-func (p *Pool) awaitBadge(ctx context.Context, r request, report func([]Lingering)) error {
+func (p *Pool) awaitBadge(ctx context.Context, r request, ending Ending) error {
 	var stopped time.Time
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		seen, err := p.look(context.WithoutCancel(ctx), r)
-		if ctx.Err() != nil && stopped.IsZero() {
+		waits := ending.waitsForServer(ctx)
+		if !waits && stopped.IsZero() {
 			stopped = time.Now()
 		}
 		switch {
 		case err == nil && seen == gone:
 			return nil
-		case err != nil && (ctx.Err() != nil || !Passing(err)):
+		case err != nil && (!waits || !Passing(err)):
 			return err
-		case ctx.Err() != nil && time.Since(stopped) >= askInterval:
+		case !waits && time.Since(stopped) >= askInterval:
 			return ErrBlind
 		case err == nil:
-			report([]Lingering{{Session: r.session, Working: true, Problem: fmt.Sprintf("run KILL %d yourself, since %v", r.session, ErrBlind)}})
+			problem := fmt.Sprintf("run KILL %d yourself, since %v", r.session, ErrBlind)
+			ending.report([]Lingering{{Session: r.session, Working: true, Problem: problem}})
 		}
 		time.Sleep(pause)
 	}
-}
-
-// TryOnce is the context with which End and EndAll report a server that cannot
-// be reached, rather than wait for it. It has ended already.
-func TryOnce() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
 }
 
 // EndAll is End for every session of the pool that had the token. Azure SQL
@@ -135,10 +140,10 @@ func (p *Pool) end(ctx context.Context, database string, ending Ending, ours fun
 		case err == nil && late:
 			return fmt.Errorf("session %d: %w", left[0].Session, ErrNotEnded)
 		case err == nil:
-			ending.Report(left)
+			ending.report(left)
 		case Classify(err) == Transient && lostReplies < lostRepliesForgiven:
 			lostReplies++
-		case ctx.Err() != nil, late, !Passing(err):
+		case !ending.waitsForServer(ctx), late, !Passing(err):
 			return err
 		}
 		time.Sleep(pause)

@@ -30,7 +30,7 @@ func TestASessionIsEndedThoughItsRandomBytesEndInZero(t *testing.T) {
 	defer s.Close()
 
 	s.closed = true // so End leaves the connection open, as when the server has not noticed its loss
-	err = pool.End(t.Context(), s, func([]Lingering) {})
+	err = pool.End(t.Context(), s, Ending{})
 	s.closed = false
 	if err != nil {
 		t.Fatal(err)

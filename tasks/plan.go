@@ -8,18 +8,6 @@ import (
 	"github.com/maintd/maintd/recovery"
 )
 
-// Queue names one of a server's queues. Each has its own reader limit and locks.
-type Queue string
-
-const (
-	Maintenance Queue = "maintenance"
-	Backups     Queue = "backup"
-	LogBackups  Queue = "log-backup"
-	// LogVerification and Expiry keep what follows a backup out of the next one's way.
-	LogVerification Queue = "log-verify"
-	Expiry          Queue = "expiry"
-)
-
 // Plan is the work that one database needs.
 type Plan struct {
 	Work  []Work
@@ -80,8 +68,8 @@ type Step struct {
 	// Parallel is set if it can use several cores, up to MaxCores unless that is 0.
 	Parallel bool `json:"parallel,omitempty"`
 	MaxCores int  `json:"max_cores,omitempty"`
-	// Scout is set if it measures, and returns the real work in Result.Next.
-	Scout bool `json:"scout,omitempty"`
+	// Measures is set if it measures, and returns the real work in Result.Next.
+	Measures bool `json:"measures,omitempty"`
 	// Once forbids sending it again when its outcome is unknown, or after a failure.
 	Once bool `json:"once,omitempty"`
 	// Stop says what cancelling it costs.

@@ -39,8 +39,7 @@ type Task interface {
 
 // Profile is what the dispatcher must know about a task as a whole.
 type Profile struct {
-	// Queue is where most of its work goes. Backups are never deferred by an
-	// estimate or a guard, and overlap is judged per database for them.
+	// Queue is where most of its work goes.
 	Queue Queue
 	// Databases is the selection when the job gives none: "user" or "all".
 	Databases string
@@ -132,12 +131,12 @@ type Grant struct {
 	Cores int
 }
 
-// Settler is a task that looks at what an unsuccessful attempt left behind.
-type Settler interface {
-	// Settle is called, on a fresh session, once a cancelled or lost statement
+// Inspector is a task that looks at what an unsuccessful attempt left behind.
+type Inspector interface {
+	// Inspect is called, on a fresh session, once a cancelled or lost statement
 	// is known to have stopped. It reports done if the statement had finished
 	// after all; the Result then counts as Run's.
-	Settle(ctx context.Context, x Execution) (result Result, done bool, err error)
+	Inspect(ctx context.Context, x Execution) (result Result, done bool, err error)
 }
 
 // Abandoner is a task that leaves work on the server for a later run to resume.

@@ -187,7 +187,7 @@ func (o *Owner) abortOrphan(run history.Run, req AbortRequest, emit func(Report)
 		// The caller is waiting: a server that cannot be reached is reported, not waited for.
 		stopping := run
 		stopping.Ended = time.Time{}
-		run, err = o.Dispatcher.AbortOrphan(sqlserver.TryOnce(), job, run, req.KeepPaused, func(left []sqlserver.Lingering) {
+		run, err = o.Dispatcher.AbortOrphan(context.Background(), job, run, req.KeepPaused, func(left []sqlserver.Lingering) {
 			_ = emit(Report{Update: &dispatcher.Update{Progress: dispatcher.Progress{Run: stopping, Stopping: true, Lingering: left}}})
 		})
 	}

@@ -277,7 +277,7 @@ func TestInterruptedBackupIsSettled(t *testing.T) {
 			defer cancel()
 			first := l.Step(ctx, task, in, work, work.Steps[0])
 			l.expectFiles("", 2)
-			if settled, done := l.Settle(task, first); first.Err == nil || done || settled.Err != nil {
+			if settled, done := l.Inspect(task, first); first.Err == nil || done || settled.Err != nil {
 				t.Fatalf("%v, then done %t, %v", first.Err, done, settled.Err)
 			}
 			l.expectFiles("", 0)

@@ -59,8 +59,8 @@ func (st state) marker(kind chain.Type) chain.LSN {
 	return st.base
 }
 
-// Settle finds out whether a cancelled or lost backup finished, and removes its files if not.
-func (t *Task) Settle(ctx context.Context, x tasks.Execution) (tasks.Result, bool, error) {
+// Inspect finds out whether a cancelled or lost backup finished, and removes its files if not.
+func (t *Task) Inspect(ctx context.Context, x tasks.Execution) (tasks.Result, bool, error) {
 	step, err := tasks.Decode[intent](x.Step.Intent)
 	if err != nil || step.Type == "" { // only a backup has one
 		return tasks.Result{}, false, err

@@ -271,7 +271,7 @@ func (l *lab) deliver(task *Task, in tasks.Input, step tasks.Step) time.Time {
 			l.t.Fatalf("%s failed: %v", step.Kind, a.Err)
 		}
 		if !done {
-			a, done = l.Settle(task, a)
+			a, done = l.Inspect(task, a)
 		}
 		if done {
 			ended := time.Now()

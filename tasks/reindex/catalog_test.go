@@ -96,7 +96,7 @@ func TestAnIndexThatIsBeingRebuiltHasNoSecondPartition(t *testing.T) {
 		task := r.task("")
 		wait := r.begin(task, "Shop", r.measured(task))
 		step := r.plan(task).Work[0].Steps[0]
-		if step.Target != "PK_T1" || step.Pages != 20_000 || step.Scout {
+		if step.Target != "PK_T1" || step.Pages != 20_000 || step.Measures {
 			r.Errorf("%s %s, of %d pages", step.Kind, step.Target, step.Pages)
 		}
 		wait()

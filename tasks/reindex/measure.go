@@ -21,7 +21,7 @@ func (sv survey) unmeasured() []target {
 func (sv survey) samples(t target) bool { return sv.Sampled || t.Type == heap }
 
 func (sv survey) step() tasks.Step {
-	step := tasks.Step{Kind: "measure", Cost: 0.25, Scout: true, Intent: tasks.Encode(sv)}
+	step := tasks.Step{Kind: "measure", Cost: 0.25, Measures: true, Intent: tasks.Encode(sv)}
 	targets := sv.unmeasured()
 	for _, t := range targets {
 		if step.Pages += t.Pages; sv.samples(t) {

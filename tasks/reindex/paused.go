@@ -129,9 +129,9 @@ func readAllOperations(ctx context.Context, s *sqlserver.Session, in tasks.Input
 	return operations, forget, err
 }
 
-// Settle finds out whether an interrupted rebuild finished, or is paused.
-func (t *Task) Settle(ctx context.Context, x tasks.Execution) (result tasks.Result, done bool, err error) {
-	if x.Step.Scout || x.Step.Kind == reorganize || statistics.IsStep(x.Step) {
+// Inspect finds out whether an interrupted rebuild finished, or is paused.
+func (t *Task) Inspect(ctx context.Context, x tasks.Execution) (result tasks.Result, done bool, err error) {
+	if x.Step.Measures || x.Step.Kind == reorganize || statistics.IsStep(x.Step) {
 		return result, false, nil
 	}
 	f, err := tasks.Decode[fix](x.Step.Intent)

@@ -69,7 +69,7 @@ func TestWarnsWhenTheServerWouldDiscardIt(t *testing.T) {
 			task := r.task("")
 			r.Base.NextRun = time.Now().Add(c.nextRun)
 			_, cancelled := r.closeWindowOn(task)
-			settled, done := r.Settle(task, cancelled)
+			settled, done := r.Inspect(task, cancelled)
 			if done || settled.Err != nil {
 				r.Errorf("%v, %v", done, settled.Err)
 			}
@@ -147,10 +147,10 @@ func TestARebuildThatFinishedUnseenIsNotRepeated(t *testing.T) {
 	simulate(t, simtest.Shop(2000), func(r rig) {
 		task := r.task("")
 		work := r.measured(task)
-		if _, done := r.Settle(task, tasktest.Attempt{Execution: tasks.Execution{Input: r.Input("Shop"), Step: work.Steps[0]}}); done {
+		if _, done := r.Inspect(task, tasktest.Attempt{Execution: tasks.Execution{Input: r.Input("Shop"), Step: work.Steps[0]}}); done {
 			r.Error("done before it ran")
 		}
-		if _, done := r.Settle(task, r.carryOut(task, work).Attempts[0]); !done {
+		if _, done := r.Inspect(task, r.carryOut(task, work).Attempts[0]); !done {
 			r.Error("not done after it ran")
 		}
 		r.expect(r.carryOut(task, work).Skipped(), "it has been rebuilt or switched")

@@ -48,7 +48,7 @@ func (t *Task) Statement(in tasks.Input, step tasks.Step, grant tasks.Grant) str
 	switch {
 	case statistics.IsStep(step):
 		return statistics.Statement(in.Server, step, grant.Cores)
-	case step.Scout:
+	case step.Measures:
 		s, _ := tasks.Decode[survey](step.Intent)
 		var queries []string
 		for _, target := range s.unmeasured() {
@@ -69,7 +69,7 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error)
 	switch {
 	case statistics.IsStep(x.Step):
 		return settings.Pause(updateStatistics(ctx, x, settings))
-	case x.Step.Scout:
+	case x.Step.Measures:
 		return measure(ctx, x, settings)
 	}
 	return settings.Pause(repair(ctx, x, settings))

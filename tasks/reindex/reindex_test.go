@@ -53,15 +53,15 @@ func (r rig) plan(task tasks.Task) tasks.Plan {
 	return plan
 }
 
-// measured is the first table's work once its scout has run.
+// measured is the first table's work once its measurement has run.
 func (r rig) measured(task tasks.Task) tasks.Work {
 	r.Helper()
 	work := r.plan(task).Work[0]
-	scout := r.Step(r.Context(), task, r.Input("Shop"), work, work.Steps[0])
-	if scout.Err != nil {
-		r.Fatal(scout.Err)
+	measurement := r.Step(r.Context(), task, r.Input("Shop"), work, work.Steps[0])
+	if measurement.Err != nil {
+		r.Fatal(measurement.Err)
 	}
-	work.Steps = scout.Next
+	work.Steps = measurement.Next
 	return work
 }
 
@@ -438,7 +438,7 @@ func TestMeasuringRevisesUrgency(t *testing.T) {
 	simulate(t, e, func(r rig) {
 		var urgencies []float64
 		for _, a := range r.succeed("order: worst-first").Attempts {
-			if a.Step.Scout {
+			if a.Step.Measures {
 				urgencies = append(urgencies, a.Urgency)
 			}
 		}

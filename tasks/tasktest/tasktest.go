@@ -145,10 +145,10 @@ func (d *Driver) Step(ctx context.Context, task tasks.Task, in tasks.Input, work
 	return d.attempt(ctx, task, tasks.Execution{Input: in, Schema: work.Schema, Table: work.Table, Step: step}, task.Run)
 }
 
-// Settle lets a task that is a tasks.Settler look at what an attempt left behind.
-func (d *Driver) Settle(task tasks.Task, failed Attempt) (a Attempt, done bool) {
+// Inspect lets a task that is a tasks.Inspector look at what an attempt left behind.
+func (d *Driver) Inspect(task tasks.Task, failed Attempt) (a Attempt, done bool) {
 	a = d.attempt(d.t.Context(), task, failed.Execution, func(ctx context.Context, x tasks.Execution) (result tasks.Result, err error) {
-		result, done, err = task.(tasks.Settler).Settle(ctx, x)
+		result, done, err = task.(tasks.Inspector).Inspect(ctx, x)
 		return result, err
 	})
 	return a, done

@@ -11,8 +11,8 @@ const (
 	priorPageSeconds = 1e-4
 	// overheadPages stands for what any statement costs, however small.
 	overheadPages = 100
-	// priorYield is the Cost per page of the work that a scout finds, and
-	// priorYieldPages how many scouted pages that guess weighs.
+	// priorYield is the Cost per page of the work that a measurement finds, and
+	// priorYieldPages how many measured pages that guess weighs.
 	priorYield      = 2
 	priorYieldPages = 100_000
 )
@@ -36,9 +36,9 @@ type Estimator struct {
 	// timings. Timings are stored with it divided out, so that when the
 	// server changes speed all estimates follow at once.
 	drift gauge
-	// found is the work that scouts have led to, over scouted pages.
-	found   load
-	scouted float64
+	// found is the work that measurements have led to, over measured pages.
+	found    load
+	measured float64
 	// anchor is the first kind with a Cost to be timed. It turns the Cost of
 	// untimed kinds into seconds.
 	anchor *kind
@@ -99,7 +99,7 @@ func (e *Estimator) size(s Step) step {
 		}
 		e.rescale(k)
 	}
-	sized := step{kind: k, object: s.Object, pages: padded(s.Pages), scout: s.Scout}
+	sized := step{kind: k, object: s.Object, pages: padded(s.Pages), measures: s.Measures}
 	sized.part = part{class{&k.rate, &e.drift, float64(max(s.MaxCores, 1))}, sized.pages}
 	if rate, ok := k.objects[s.Object]; ok {
 		sized.rate, sized.size = &unity, sized.pages*rate
@@ -116,9 +116,9 @@ func (e *Estimator) learn(s step, seconds float64) {
 	e.record(s.kind, s.object, s.pages, seconds)
 }
 
-// learnYield takes in the steps that a scout led to.
-func (e *Estimator) learnYield(scout step, found []step) {
-	e.scouted += scout.pages
+// learnYield takes in the steps that a measurement led to.
+func (e *Estimator) learnYield(measurement step, found []step) {
+	e.measured += measurement.pages
 	for _, s := range found {
 		e.found.add(s.part)
 	}
@@ -154,10 +154,10 @@ func (e *Estimator) unit() float64 {
 }
 
 // yield is the seconds of further work, on so many cores, that a page not
-// yet scouted is expected to lead to.
+// yet measured is expected to lead to.
 func (e *Estimator) yield(cores float64) float64 {
 	prior := priorYield * priorYieldPages * e.unit()
-	return (prior + e.found.seconds(cores)) / (priorYieldPages + e.scouted)
+	return (prior + e.found.seconds(cores)) / (priorYieldPages + e.measured)
 }
 
 // gauge is a running ratio of seconds to size, in which large steps count

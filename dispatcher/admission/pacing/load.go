@@ -20,10 +20,10 @@ func (p part) seconds(cores float64) float64 {
 // step is a Step as sized by an Estimator.
 type step struct {
 	part
-	kind   *kind
-	object string
-	pages  float64
-	scout  bool
+	kind     *kind
+	object   string
+	pages    float64
+	measures bool
 }
 
 // load sums any number of steps in one part per class.
@@ -51,17 +51,17 @@ func (l load) seconds(cores float64) float64 {
 // backlog is the work not yet started of a table, a run or a pacer.
 type backlog struct {
 	steps load
-	// unscouted counts the pages whose scouts have not ended.
-	unscouted float64
+	// unmeasured counts the pages whose measurements have not ended.
+	unmeasured float64
 	// tables counts the tables with a step waiting or running.
 	tables int
 }
 
-// seconds includes what the scouts are expected to find.
+// seconds includes what the measurements are expected to find.
 func (b *backlog) seconds(e *Estimator, cores float64) float64 {
 	sum := b.steps.seconds(cores)
-	if b.unscouted > 0 {
-		sum += b.unscouted * e.yield(cores)
+	if b.unmeasured > 0 {
+		sum += b.unmeasured * e.yield(cores)
 	}
 	return sum
 }

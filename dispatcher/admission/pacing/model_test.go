@@ -30,7 +30,7 @@ func steps(table workload.Table, statements []workload.Statement) (list []pacing
 	for _, s := range statements {
 		list = append(list, pacing.Step{
 			Kind: s.Kind, Object: table.Database + "." + table.Name, Pages: s.Pages,
-			Cost: costs[s.Kind], MaxCores: max(s.Work.MaxDOP, 1), Scout: s.Kind == simulator.PhysicalStats,
+			Cost: costs[s.Kind], MaxCores: max(s.Work.MaxDOP, 1), Measures: s.Kind == simulator.PhysicalStats,
 		})
 	}
 	return list

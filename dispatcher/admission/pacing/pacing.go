@@ -33,8 +33,8 @@ type Step struct {
 	Cost float64
 	// MaxCores is the most cores the step may be given. Zero means 1.
 	MaxCores int
-	// Scout marks a step that finds out which further steps its pages need.
-	Scout bool
+	// Measures marks a step that finds out which further steps its pages need.
+	Measures bool
 }
 
 // Limits bound the steps that run at once.

@@ -105,12 +105,12 @@ func TestTimeLeft(t *testing.T) {
 	wantSeconds(t, "after a skip", run.TimeLeft(now), 800)
 }
 
-func TestScoutsTeachWhatOthersWillFind(t *testing.T) {
-	scout := []pacing.Step{{Kind: "scan", Pages: 1e8, Scout: true}}
+func TestMeasurementsTeachWhatOthersWillFind(t *testing.T) {
+	measurement := []pacing.Step{{Kind: "scan", Pages: 1e8, Measures: true}}
 	for _, found := range []int{0, 3} {
 		run := pacing.New(timed(), pacing.Limits{}).NewRun()
-		first := run.Add(scout)
-		run.Add(scout)
+		first := run.Add(measurement)
+		run.Add(measurement)
 		first.Start(midnight, 1)
 		now := midnight.Add(10_000 * time.Second)
 		first.Finish(now, pacing.Done, scans(1e8, 1, found)...)
@@ -187,7 +187,7 @@ func TestAnyUseKeepsTheBudget(t *testing.T) {
 		for range n {
 			list = append(list, pacing.Step{
 				Kind: string(rune('a' + r.IntN(3))), Object: string(rune('a' + r.IntN(20))),
-				Pages: r.Int64N(1 << r.IntN(33)), MaxCores: r.IntN(12), Scout: r.IntN(4) == 0,
+				Pages: r.Int64N(1 << r.IntN(33)), MaxCores: r.IntN(12), Measures: r.IntN(4) == 0,
 			})
 		}
 		return list

@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	// scoutRisk is the Cost per page at which unscouted pages are ranked. It
+	// unmeasuredRisk is the Cost per page at which unmeasured pages are ranked. It
 	// is a bad case and not the mean: slow work must be found early.
-	scoutRisk = 6
+	unmeasuredRisk = 6
 	// staleBy is how far a rank may overstate a table's work.
 	staleBy = 1.5
 
@@ -44,7 +44,7 @@ func (t *Table) Stale() bool { return t.rank > staleBy*t.work() }
 // work is what the table has yet to start, in pages at a Cost of 1. Unlike
 // seconds, these stay comparable when the server's speed becomes known.
 func (t *Table) work() float64 {
-	return t.backlog.steps.seconds(1)/t.run.pacer.estimator.unit() + scoutRisk*t.backlog.unscouted
+	return t.backlog.steps.seconds(1)/t.run.pacer.estimator.unit() + unmeasuredRisk*t.backlog.unmeasured
 }
 
 // Admit returns the cores that the table's next step should start with now,
@@ -86,7 +86,7 @@ func (t *Table) Admit(now time.Time) int {
 
 // longest is the seconds that the longest table surely needs, whatever cores
 // it is given. A table that is neither active nor offered has less work than
-// the one offered. What scouts may find is left out: counting on it would
+// the one offered. What measurements may find is left out: counting on it would
 // starve other tables of cores for the sake of work that may not exist.
 func (p *Pacer) longest(now time.Time, offered *Table) float64 {
 	seconds := offered.backlog.steps.seconds(p.budget())

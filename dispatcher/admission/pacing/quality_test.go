@@ -115,10 +115,10 @@ func TestSecondNightIsForecastAndNoSlower(t *testing.T) {
 			s.paced(t, e, readers)
 			var tables [][]pacing.Step
 			for _, table := range s.Tables() {
-				// A forecast cannot know what each scout will find.
+				// A forecast cannot know what each measurement will find.
 				known := steps(table, table.All())
 				for i := range known {
-					known[i].Scout = false
+					known[i].Measures = false
 				}
 				tables = append(tables, known)
 			}

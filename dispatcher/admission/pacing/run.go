@@ -21,7 +21,7 @@ func (p *Pacer) NewRun() *Run { return &Run{pacer: p} }
 func (r *Run) Add(steps []Step) *Table {
 	t := &Table{run: r, index: -1}
 	t.push(steps)
-	t.settle()
+	t.refresh()
 	return t
 }
 

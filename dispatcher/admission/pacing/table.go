@@ -47,7 +47,7 @@ func (t *Table) Start(now time.Time, cores int) {
 		return a == t || a.current == nil && (crowded || a.work() <= work)
 	})
 	p.active = append(p.active, t)
-	t.settle()
+	t.refresh()
 }
 
 // Finish ends the running step, frees its cores, and puts the steps that it
@@ -61,7 +61,7 @@ func (t *Table) Finish(now time.Time, outcome Outcome, followUps ...Step) {
 	p.running--
 	p.busyCores -= t.cores
 	t.current, t.cores, t.since = nil, 0, now
-	t.countScout(s, -1)
+	t.countUnmeasured(s, -1)
 
 	switch {
 	case outcome == Done && seconds > 0:
@@ -73,24 +73,24 @@ func (t *Table) Finish(now time.Time, outcome Outcome, followUps ...Step) {
 	if outcome == Retry || outcome == Cancelled {
 		t.steps = slices.Insert(t.steps, 0, s)
 		t.count(s, +1)
-		t.countScout(s, +1)
+		t.countUnmeasured(s, +1)
 		t.deactivate() // it will not be back soon
 	}
 	added := t.push(followUps)
-	if outcome == Done && s.scout {
+	if outcome == Done && s.measures {
 		e.learnYield(s, added)
 	}
 	if t.removed {
 		t.Remove()
 	}
-	t.settle()
+	t.refresh()
 }
 
 // Skip drops the next step, if there is one, without running it.
 func (t *Table) Skip() {
 	if len(t.steps) > 0 {
-		t.countScout(t.pop(), -1)
-		t.settle()
+		t.countUnmeasured(t.pop(), -1)
+		t.refresh()
 	}
 }
 
@@ -99,9 +99,9 @@ func (t *Table) Skip() {
 func (t *Table) Remove() {
 	t.removed = true
 	for len(t.steps) > 0 {
-		t.countScout(t.pop(), -1)
+		t.countUnmeasured(t.pop(), -1)
 	}
-	t.settle()
+	t.refresh()
 }
 
 // push appends steps and returns them as sized.
@@ -112,7 +112,7 @@ func (t *Table) push(steps []Step) []step {
 		sized := t.run.pacer.estimator.size(s)
 		t.steps = append(t.steps, sized)
 		t.count(sized, +1)
-		t.countScout(sized, +1)
+		t.countUnmeasured(sized, +1)
 	}
 	return t.steps[before:]
 }
@@ -134,16 +134,16 @@ func (t *Table) count(s step, sign float64) {
 	}
 }
 
-func (t *Table) countScout(s step, sign float64) {
-	if s.scout {
+func (t *Table) countUnmeasured(s step, sign float64) {
+	if s.measures {
 		for _, b := range t.backlogs() {
-			b.unscouted += sign * s.pages
+			b.unmeasured += sign * s.pages
 		}
 	}
 }
 
-// settle brings the pacer's and the run's view of the table up to date.
-func (t *Table) settle() {
+// refresh brings the pacer's and the run's view of the table up to date.
+func (t *Table) refresh() {
 	change := -t.backlog.tables
 	if t.current != nil || len(t.steps) > 0 {
 		change++
