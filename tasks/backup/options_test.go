@@ -7,15 +7,15 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/maintd/maintd/config/configtest"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/tasktest"
 	"github.com/maintd/maintd/value"
 )
 
 func job(t testing.TB, options string) *Task {
 	t.Helper()
-	return tasktest.Task(t, Definition, "{"+options+"}").(*Task)
+	return configtest.Task(t, Definition, "{"+options+"}").(*Task)
 }
 
 func TestBadOptionsAreNamed(t *testing.T) {
@@ -37,7 +37,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		`mirror: 'https://a/b?SECRET'`:                  "mirror: ",
 		`directory: /a, mirror: /a/`:                    "another place",
 		`directory: [/a, /b], files: 3`:                 "evenly",
-		`files: 65`:                                     "from 1 to 64",
+		`files: 65`:                                     "the most is 64",
 		`url: 'https://a/b', credential: c, files: 2`:   "page blob",
 		`folder: '../{DatabaseName}'`:                   "folder: ",
 		`file_name: '{Databse}'`:                        "not a token",
@@ -53,7 +53,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		`url: 's3://a/b', s3_region: 'x"}'`:             "s3_region: ",
 		`certificate: a, asymmetric_key: b, type: FULL`: "either",
 	} {
-		_, err := tasktest.Parse(Definition, "{"+options+"}")
+		_, err := configtest.Parse(Definition, "{"+options+"}")
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("%s: got %v, want %q and no secret", options, err, want)
 		}

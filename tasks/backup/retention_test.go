@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/maintd/maintd/config/configtest"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/tasks"
@@ -207,7 +208,7 @@ func TestBackupThatFindsCorruptionHoldsRetentionUntilACheckPasses(t *testing.T) 
 			l.says(l.try(c.job, "keep_chains: 1, type: "+c.job).Err, fmt.Sprint("error ", c.fault.Error))
 			l.says(l.run("full", "keep_chains: 1, checksum: false").Warnings, "found corruption")
 			l.says(l.files(""), first...)
-			l.must(l.Run(tasktest.Task(t, checkdb.Definition, "physical_only: true"), "Shop").Err)
+			l.must(l.Run(configtest.Task(t, checkdb.Definition, "physical_only: true"), "Shop").Err)
 			l.run("full")
 			l.expectFiles(".bak", 1)
 		})

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/maintd/maintd/config/configtest"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/sqlserver"
@@ -114,7 +115,7 @@ func TestTheFalseErrorInAContainedGroupsMasterIsNoCorruption(t *testing.T) {
 		e.Databases[0].Name, e.Databases[0].Tables[0].Corrupt = "AG_master", damaged
 		simulate(t, e, func(t *testing.T, r rig) {
 			for _, options := range []string{"", "checks: split", "physical_only: true"} {
-				err := r.Run(tasktest.Task(t, Definition, options), "AG_master").Err
+				err := r.Run(configtest.Task(t, Definition, options), "AG_master").Err
 				if (err != nil) != damaged || (sqlserver.Classify(err) == sqlserver.Corrupt) != damaged {
 					t.Errorf("damaged %v, %s: %v", damaged, options, err)
 				}
@@ -149,7 +150,7 @@ func TestACatalogThatDBCCLeavesOutUnaskedIsNoPass(t *testing.T) {
 		if err := r.check("tablock: true").Err; err != nil {
 			t.Errorf("with tablock: %v", err)
 		}
-		if err := r.Run(tasktest.Task(t, Definition, ""), "tempdb").Err; err != nil {
+		if err := r.Run(configtest.Task(t, Definition, ""), "tempdb").Err; err != nil {
 			t.Errorf("tempdb: %v", err)
 		}
 	})

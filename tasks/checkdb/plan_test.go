@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/config/configtest"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
@@ -28,7 +29,7 @@ func TestBadOptions(t *testing.T) {
 		"maxdop: -1":                                   "maxdop: ",
 		"replicas: some":                               "replicas: ",
 	} {
-		if _, err := tasktest.Parse(Definition, options); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := configtest.Parse(Definition, options); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", options, err)
 		}
 	}
@@ -41,7 +42,7 @@ func sized(id int32, name string, pages int64) catalog.Table {
 // decide plans for a made-up catalog.
 func decide(t *testing.T, options string, in tasks.Input, tables ...catalog.Table) (plan tasks.Plan, statements []string) {
 	t.Helper()
-	p := planner{Task: tasktest.Task(t, Definition, options).(*Task), in: in}
+	p := planner{Task: configtest.Task(t, Definition, options).(*Task), in: in}
 	var groups []fileGroup
 	if p.does(oneFilegroup) {
 		groups = []fileGroup{{1, "PRIMARY"}, {2, "old]"}}
@@ -127,7 +128,7 @@ func TestDatabasesThatAreLeftOut(t *testing.T) {
 		{"updateability: read_write", tasks.Database{State: "online", Standby: true}, "only read-write databases", false},
 		{"updateability: read-only", tasks.Database{State: "online"}, "only read-only databases", false},
 	} {
-		plan, err := tasktest.Task(t, Definition, c.options).Plan(t.Context(), tasks.Input{Database: c.db})
+		plan, err := configtest.Task(t, Definition, c.options).Plan(t.Context(), tasks.Input{Database: c.db})
 		if err != nil || len(plan.Work) > 0 || !strings.Contains(plan.Skips[0].Reason, c.want) || plan.Skips[0].Fails != c.fails {
 			t.Errorf("%s, %+v: %+v, %v", c.options, c.db, plan, err)
 		}

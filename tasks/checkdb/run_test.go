@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/maintd/maintd/config/configtest"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
@@ -35,14 +36,14 @@ func simulate(t *testing.T, e estate.Estate, test func(*testing.T, rig)) {
 
 func (r rig) check(options string) tasktest.Report {
 	r.t.Helper()
-	return r.Run(tasktest.Task(r.t, Definition, options), "Shop")
+	return r.Run(configtest.Task(r.t, Definition, options), "Shop")
 }
 
 // night carries out the most urgent pieces of work, and names them.
 func (r rig) night(options string, pieces int) (done []string) {
 	r.t.Helper()
 	time.Sleep(24 * time.Hour)
-	task := tasktest.Task(r.t, Definition, options)
+	task := configtest.Task(r.t, Definition, options)
 	plan, err := task.Plan(r.t.Context(), r.Input("Shop"))
 	if err != nil {
 		r.t.Fatal(err)
@@ -94,7 +95,7 @@ func TestEveryOptionOnEveryPlatform(t *testing.T) {
 func TestAwkwardNames(t *testing.T) {
 	simulate(t, simtest.Sample(t, "awkward"), func(t *testing.T, r rig) {
 		for _, options := range []string{"", "checks: split"} {
-			if report := r.Run(tasktest.Task(t, Definition, options)); report.Err != nil || len(report.Skips) == 0 {
+			if report := r.Run(configtest.Task(t, Definition, options)); report.Err != nil || len(report.Skips) == 0 {
 				t.Errorf("%s: %v, skips %v", options, report.Err, report.Skips)
 			}
 		}
@@ -143,7 +144,7 @@ func TestCorruptionReportedBeforeAnInterruptionIsKept(t *testing.T) {
 			e := simtest.Shop(10, 100_000_000)
 			e.Databases[0].Tables[0].Corrupt = damaged
 			simulate(t, e, func(t *testing.T, r rig) {
-				task, in := tasktest.Task(t, Definition, ""), r.Input("Shop")
+				task, in := configtest.Task(t, Definition, ""), r.Input("Shop")
 				plan, _ := task.Plan(t.Context(), in)
 				ctx, cancel := context.WithCancel(t.Context())
 				defer cancel()
@@ -302,7 +303,7 @@ func TestOnlyAReplicaWithARoleLeavesTheCheckToAnother(t *testing.T) {
 					t.Errorf("resolving, with replicas: %s: %v", replicas, err)
 				}
 			}
-			resolving, task := r.Input("Shop"), tasktest.Task(t, Definition, "replicas: primary")
+			resolving, task := r.Input("Shop"), configtest.Task(t, Definition, "replicas: primary")
 			for primary, checks := range map[string]int{"A": 0, "B": 1} {
 				r.server.FailOver("AG", primary)
 				plan, err := task.Plan(t.Context(), resolving)

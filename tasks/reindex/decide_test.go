@@ -5,17 +5,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/config/configtest"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 var enterprise2022 = sqlserver.Server{Edition: sqlserver.Enterprise, Major: 16}
 
 func decideOne(t *testing.T, options string, window time.Duration, one target) (*Task, decision) {
 	t.Helper()
-	task := tasktest.Task(t, Definition, "{"+options+"}").(*Task)
+	task := configtest.Task(t, Definition, "{"+options+"}").(*Task)
 	sv := survey{Table: catalog.Ref{Name: "T"}, MaxCores: 8, Targets: []target{one}}
 	return task, task.decide(tasks.Input{Server: enterprise2022, Window: window}, sv)
 }

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/maintd/maintd/config/configtest"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 func TestBadOptions(t *testing.T) {
@@ -31,14 +31,14 @@ func TestBadOptions(t *testing.T) {
 		"overrides: [{tables: a, fillfactor: 90}]":        "fillfactor",
 		"overrides: [{tables: a, high_fragmentation: 2}]": "overrides.0.medium_fragmentation",
 	} {
-		if _, err := tasktest.Parse(Definition, options); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := configtest.Parse(Definition, options); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", options, err, want)
 		}
 	}
 }
 
 func TestOverridesStartFromTheJob(t *testing.T) {
-	task := tasktest.Task(t, Definition, `
+	task := configtest.Task(t, Definition, `
 overrides:
   - {tables: "dbo.A, dbo.B", high: "Rebuild_Offline, reorganize", statistics_options: {scope: index}}
   - {tables: dbo.%, fill_factor: 70}

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/maintd/maintd/config/configtest"
 	"github.com/maintd/maintd/internal/selftest/integration"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
@@ -33,7 +34,7 @@ func kinds(t *testing.T, names ...string) estate.Estate {
 	return tasktest.Kinds(t, estate.Server{}, names...)
 }
 
-func (r rig) task(options string) tasks.Task { return tasktest.Task(r, Definition, "{"+options+"}") }
+func (r rig) task(options string) tasks.Task { return configtest.Task(r, Definition, "{"+options+"}") }
 
 func (r rig) succeed(options string) tasktest.Report {
 	r.Helper()
@@ -459,7 +460,7 @@ func TestPlannedStatementsAreThoseThatRun(t *testing.T) {
 
 func BenchmarkPlan(b *testing.B) {
 	server := simtest.Start(b, simtest.Shop(slices.Repeat([]int64{2000}, 100_000)...), simulator.Options{})
-	task, in := tasktest.Task(b, Definition, ""), tasktest.Connect(b, server.DSN(), server).Input("Shop")
+	task, in := configtest.Task(b, Definition, ""), tasktest.Connect(b, server.DSN(), server).Input("Shop")
 	for b.Loop() {
 		if _, err := task.Plan(b.Context(), in); err != nil {
 			b.Fatal(err)

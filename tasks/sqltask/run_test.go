@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/maintd/maintd/config/configtest"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
@@ -25,13 +26,18 @@ func simulate(t *testing.T, e estate.Estate, test func(*testing.T, *simulator.Se
 	})
 }
 
+// statementOption writes a script as a config has one of several lines.
+func statementOption(script string) string {
+	return "statement: |-\n  " + strings.ReplaceAll(script, "\n", "\n  ")
+}
+
 func sent(server *simulator.Server, statement string) bool {
 	return slices.ContainsFunc(server.Events(), func(e simulator.Event) bool { return e.SQL == statement })
 }
 
 func TestBatchesShareOneSessionThatIsThenClosed(t *testing.T) {
 	simulate(t, simtest.Shop(), func(t *testing.T, server *simulator.Server, d *tasktest.Driver) {
-		report := d.Run(tasktest.Task(t, Definition, `statement: "BEGIN TRAN\nGO 2\nPRINT @@TRANCOUNT PRINT DB_NAME()\nGO\nCOMMIT\nGO 2"`))
+		report := d.Run(configtest.Task(t, Definition, statementOption("BEGIN TRAN\nGO 2\nPRINT @@TRANCOUNT PRINT DB_NAME()\nGO\nCOMMIT\nGO 2")))
 		synctest.Wait()
 		if a := report.Attempts[0]; report.Err != nil || a.Output != "2\nShop" || !a.Step.Once || len(server.Sessions()) > 0 {
 			t.Errorf("%v; output %q; sessions %v", report.Err, a.Output, server.Sessions())
@@ -47,7 +53,7 @@ func TestFailuresAreNeverSkipsOrSuccesses(t *testing.T) {
 		rolledBack       bool
 	}{
 		{script: `PRINT 1 RAISERROR('later', 16, 1) PRINT 2`, want: "later"},
-		{script: `PRINT 1\nGO\nUSE Missing\nGO\nPRINT 'never'`, want: "the batch at line 3"},
+		{script: "PRINT 1\nGO\nUSE Missing\nGO\nPRINT 'never'", want: "the batch at line 3"},
 		{script: `PRINT 1 UPDATE STATISTICS Missing`, want: "2706"},
 		{script: `PRINT 1 BEGIN TRAN`, want: "left a transaction open", rolledBack: true},
 		{script: `PRINT 1 BEGIN TRAN RAISERROR('the cause', 16, 1)`, want: "the cause", rolledBack: true},
@@ -60,7 +66,7 @@ func TestFailuresAreNeverSkipsOrSuccesses(t *testing.T) {
 		simulate(t, simtest.Shop(1), func(t *testing.T, server *simulator.Server, d *tasktest.Driver) {
 			server.AddFault(c.fault)
 			for repeatable, class := range map[string]sqlserver.Class{"false": c.once, "true": c.repeatable} {
-				a := d.Run(tasktest.Task(t, Definition, `{repeatable: `+repeatable+`, statement: "`+c.script+`"}`)).Attempts[0]
+				a := d.Run(configtest.Task(t, Definition, "repeatable: "+repeatable+"\n"+statementOption(c.script))).Attempts[0]
 				if a.Err == nil || !strings.Contains(a.Err.Error(), c.want) || sqlserver.Classify(a.Err) != class || a.Step.Once != (repeatable == "false") ||
 					!strings.HasPrefix(a.Output, "1") || sent(server, "PRINT 'never'") || sent(server, "ROLLBACK TRANSACTION") != c.rolledBack {
 					t.Errorf("%s, repeatable %s: class %d: %v; output %q", c.script, repeatable, sqlserver.Classify(a.Err), a.Err, a.Output)
@@ -72,7 +78,7 @@ func TestFailuresAreNeverSkipsOrSuccesses(t *testing.T) {
 
 func plan(t *testing.T, d *tasktest.Driver, options string) (tasks.Task, tasks.Plan) {
 	t.Helper()
-	task := tasktest.Task(t, Definition, options)
+	task := configtest.Task(t, Definition, options)
 	plan, err := task.Plan(t.Context(), d.Input("Shop"))
 	if err != nil {
 		t.Fatal(err)
@@ -94,7 +100,7 @@ func TestACancelledScriptIsRolledBackBeforeItReturns(t *testing.T) {
 
 func TestEachTableOfAnAwkwardEstate(t *testing.T) {
 	simulate(t, simtest.Sample(t, "awkward"), func(t *testing.T, server *simulator.Server, d *tasktest.Driver) {
-		report := d.Run(tasktest.Task(t, Definition, `{writes: false, statement: "PRINT '{table}' DBCC CHECKTABLE ('{table}') WITH NO_INFOMSGS"}`))
+		report := d.Run(configtest.Task(t, Definition, `{writes: false, statement: "PRINT '{table}' DBCC CHECKTABLE ('{table}') WITH NO_INFOMSGS"}`))
 		var want int
 		for _, db := range server.Databases() {
 			for _, table := range db.Tables {
@@ -127,7 +133,7 @@ func TestWhatIsLeftOut(t *testing.T) {
 		if a := d.CarryOut(task, d.Input("Shop"), p).Attempts; a[0].Skipped == "" || len(a[0].Statements) > 0 || a[1].Output == "" {
 			t.Errorf("after a drop: %+v", a)
 		}
-		other := tasktest.Task(t, Definition, `statement: PRINT '{table}'`)
+		other := configtest.Task(t, Definition, `statement: PRINT '{table}'`)
 		if report := d.CarryOut(other, d.Input("Shop"), tasks.Plan{Work: p.Work}); report.Err == nil || len(report.Statements()) > 0 {
 			t.Errorf("another script ran on this one's plan: %v", report.Statements())
 		}

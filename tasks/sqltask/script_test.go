@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/maintd/maintd/config/configtest"
 	"github.com/maintd/maintd/simulator/tsql"
 	"github.com/maintd/maintd/sqlserver"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 func TestBatches(t *testing.T) {
@@ -94,21 +94,21 @@ func FuzzParse(f *testing.F) {
 
 func TestBadOptions(t *testing.T) {
 	for options, want := range map[string]string{
-		"":                        "statement: give either",
-		"{statement: a, file: b}": "statement: give either",
-		"file: missing.sql":       "file: open missing.sql",
-		`statement: "-- a\nGO"`:   "no statement to run",
-		`statement: "a\nGO 0"`:    "line 2: the count after GO",
-		`statement: "a\nGO 99999999999999999999"`: "line 2: the count after GO",
-		`statement: "a\n\n'b\nGO\n"`:              "line 3: a ' is not closed",
-		`statement: "/* /* */ a"`:                 "comment is not closed",
-		`statement: "a\n :setvar x 1"`:            "line 2: sqlcmd",
-		`statement: "x [{table}]"`:                "quoted already",
-		"{statement: a, tables: b}":               "tables: has no effect",
-		"{statement: '{table}', tables: '['}":     "tables: ",
-		"{statement: a, lock_timeout: 30d}":       "lock_timeout: ",
+		"":                          "statement: give either",
+		"{statement: a, file: b}":   "statement: give either",
+		"file: missing.sql":         "file: open missing.sql",
+		statementOption("-- a\nGO"): "no statement to run",
+		statementOption("a\nGO 0"):  "line 2: the count after GO",
+		statementOption("a\nGO 99999999999999999999"): "line 2: the count after GO",
+		statementOption("a\n\n'b\nGO\n"):              "line 3: a ' is not closed",
+		`statement: "/* /* */ a"`:                     "comment is not closed",
+		statementOption("a\n :setvar x 1"):            "line 2: sqlcmd",
+		`statement: "x [{table}]"`:                    "quoted already",
+		"{statement: a, tables: b}":                   "tables: has no effect",
+		"{statement: '{table}', tables: '['}":         "tables: ",
+		"{statement: a, lock_timeout: 30d}":           "lock_timeout: ",
 	} {
-		if _, err := tasktest.Parse(Definition, options); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := configtest.Parse(Definition, options); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", options, err)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/config/configtest"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/tasks/tasktest"
@@ -31,7 +32,7 @@ func TestALockedTableIsDeferredAndAnUnselectedOneIsNotWaitedFor(t *testing.T) {
 			load, began := server.Connect("load", "Shop"), time.Now()
 			<-load.Lock("dbo.T7", simulator.SchemaChange)
 			<-load.Lock("dbo.T40", simulator.SchemaChange)
-			task := tasktest.Task(t, Definition, options)
+			task := configtest.Task(t, Definition, options)
 			r := d.Run(task)
 			tasktest.Expect(t, r.Skipped(), want.deferred...)
 			took := time.Since(began)

@@ -3,6 +3,7 @@ package updatestats
 import (
 	"testing"
 
+	"github.com/maintd/maintd/config/configtest"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
@@ -20,7 +21,7 @@ func TestOnlyADatabaseThatNeedsNothingIsPassedOver(t *testing.T) {
 		{State: "emergency"}:                true,
 		{State: "suspect"}:                  true,
 	} {
-		plan, err := tasktest.Task(t, Definition, "").Plan(t.Context(), tasks.Input{Database: db})
+		plan, err := configtest.Task(t, Definition, "").Plan(t.Context(), tasks.Input{Database: db})
 		if err != nil || len(plan.Skips) != 1 || plan.Skips[0].Fails != fails {
 			t.Errorf("%+v: %+v, %v", db, plan.Skips, err)
 		}
@@ -31,7 +32,7 @@ func TestAVanishedPartitionDoesNotExcuseTheOthers(t *testing.T) {
 	e := simtest.Shop(10)
 	e.Faults = []estate.Fault{{Match: "UPDATE STATISTICS", Error: 9109}}
 	tasktest.Simulate(t, e, func(t *testing.T, d *tasktest.Driver, _ *simulator.Server) {
-		if d.Run(tasktest.Task(t, Definition, "")).Err == nil {
+		if d.Run(configtest.Task(t, Definition, "")).Err == nil {
 			t.Error("the run succeeded")
 		}
 	})

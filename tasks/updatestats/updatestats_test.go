@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/maintd/maintd/config/configtest"
 	"github.com/maintd/maintd/internal/selftest/integration"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
@@ -17,7 +18,7 @@ import (
 
 func succeed(t *testing.T, d *tasktest.Driver, options string) tasktest.Report {
 	t.Helper()
-	r := d.Run(tasktest.Task(t, Definition, options))
+	r := d.Run(configtest.Task(t, Definition, options))
 	if r.Err != nil {
 		t.Fatalf("%s: %v", options, r.Err)
 	}
@@ -113,7 +114,7 @@ func TestUnwritableDatabases(t *testing.T) {
 	e := simtest.Shop(10)
 	e.Databases = []estate.Database{{Name: "A", ReadOnly: true}, {Name: "B", State: estate.Offline}, {Name: "C", State: estate.Restoring}, {Name: "D", State: estate.Suspect}}
 	tasktest.Simulate(t, e, func(t *testing.T, d *tasktest.Driver, _ *simulator.Server) {
-		r := d.Run(tasktest.Task(t, Definition, ""))
+		r := d.Run(configtest.Task(t, Definition, ""))
 		tasktest.Expect(t, r.Skipped(), "read-only", "offline", "restoring", "suspect")
 		tasktest.Expect(t, []string{fmt.Sprint(r.Err)}, "the database is suspect")
 	})
@@ -130,7 +131,7 @@ func TestMissingPermissionsFail(t *testing.T) {
 		e := simtest.Shop(10)
 		deny(&e)
 		tasktest.Simulate(t, e, func(t *testing.T, d *tasktest.Driver, _ *simulator.Server) {
-			tasktest.Expect(t, []string{fmt.Sprint(d.Run(tasktest.Task(t, Definition, "")).Err)}, want)
+			tasktest.Expect(t, []string{fmt.Sprint(d.Run(configtest.Task(t, Definition, "")).Err)}, want)
 		})
 	}
 }
@@ -138,7 +139,7 @@ func TestMissingPermissionsFail(t *testing.T) {
 func TestDroppedSincePlanning(t *testing.T) {
 	e := tasktest.Kinds(t, estate.Server{}, "ComputedKey", "Letters")
 	tasktest.Simulate(t, e, func(t *testing.T, d *tasktest.Driver, server *simulator.Server) {
-		task, in := tasktest.Task(t, Definition, "sample: full"), d.Input("Shop")
+		task, in := configtest.Task(t, Definition, "sample: full"), d.Input("Shop")
 		plan, err := task.Plan(t.Context(), in)
 		server.ChangeTable("Shop", "dbo.ComputedKey", func(table *estate.Table) { table.Indexes = table.Indexes[:1] })
 		server.DropTable("Shop", "dbo.Letters")
@@ -175,7 +176,7 @@ func TestWorstFirstWeighsReads(t *testing.T) {
 	tables := e.Databases[0].Tables
 	tables[0].Modified, tables[2].Indexes[0].Reads = 10, 1000
 	tasktest.Simulate(t, e, func(t *testing.T, d *tasktest.Driver, _ *simulator.Server) {
-		plan, err := tasktest.Task(t, Definition, "order: Worst-First").Plan(t.Context(), d.Input("Shop"))
+		plan, err := configtest.Task(t, Definition, "order: Worst-First").Plan(t.Context(), d.Input("Shop"))
 		if w := plan.Work; err != nil || w[0].Urgency >= w[1].Urgency || w[1].Urgency >= w[2].Urgency {
 			t.Errorf("%v, %+v", err, w)
 		}
@@ -186,7 +187,7 @@ func TestQueriesDoNotGrowWithTables(t *testing.T) {
 	var queries []int
 	for _, tables := range []int{1, 200} {
 		tasktest.Simulate(t, simtest.Shop(slices.Repeat([]int64{10}, tables)...), func(t *testing.T, d *tasktest.Driver, server *simulator.Server) {
-			if plan, err := tasktest.Task(t, Definition, "").Plan(t.Context(), d.Input("Shop")); err != nil || len(plan.Work) != tables {
+			if plan, err := configtest.Task(t, Definition, "").Plan(t.Context(), d.Input("Shop")); err != nil || len(plan.Work) != tables {
 				t.Fatal(err, len(plan.Work))
 			}
 			queries = append(queries, len(server.Events()))
@@ -199,7 +200,7 @@ func TestQueriesDoNotGrowWithTables(t *testing.T) {
 
 func BenchmarkPlan(b *testing.B) {
 	server := simtest.Start(b, simtest.Shop(slices.Repeat([]int64{10}, 100_000)...), simulator.Options{})
-	task, in := tasktest.Task(b, Definition, ""), tasktest.Connect(b, server.DSN(), server).Input("Shop")
+	task, in := configtest.Task(b, Definition, ""), tasktest.Connect(b, server.DSN(), server).Input("Shop")
 	for b.Loop() {
 		if _, err := task.Plan(b.Context(), in); err != nil {
 			b.Fatal(err)
