@@ -88,14 +88,6 @@ type Input struct {
 	Preview bool
 }
 
-// Directory remembers which server answers at which address.
-type Directory interface {
-	// MayBe reports whether the address may lead to a server with one of these @@SERVERNAMEs.
-	MayBe(address string, names []string) bool
-	// Instance is what the state knows that server by.
-	Instance(address string, server sqlserver.Server) string
-}
-
 // MaxAge is how old a database's last backups and good check may be. Zero accepts any age.
 type MaxAge struct {
 	Full value.Duration

@@ -7,6 +7,7 @@ import (
 
 	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -134,8 +135,8 @@ func readReplicas(ctx context.Context, in tasks.Input, read fullReader) (fulls [
 	if !in.Database.Replicated || len(in.Peers) == 0 {
 		return nil
 	}
-	names, _ := onPool(ctx, in.Pool, func(s *sqlserver.Session) ([]string, error) { return tasks.ReplicaNames(ctx, s, in.Database.Name) })
-	for _, peer := range tasks.Reach(ctx, in, names, backupPatience) {
+	names, _ := onPool(ctx, in.Pool, func(s *sqlserver.Session) ([]string, error) { return inventory.ReplicaNames(ctx, s, in.Database.Name) })
+	for _, peer := range in.Others().Reach(ctx, names, backupPatience) {
 		found, _ := sqlserver.Glance(ctx, peer.Pool, "msdb", read)
 		fulls = append(fulls, found...)
 	}

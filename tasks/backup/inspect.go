@@ -11,7 +11,7 @@ import (
 
 	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/sqlserver"
-	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/value"
 )
 
@@ -20,7 +20,7 @@ const zoneSlack = 48 * time.Hour
 
 // inspect checks the records against one server: it adds the backups that
 // others took there, and stops relying on those that are not as recorded.
-func (l *ledger) inspect(ctx context.Context, database string, holder tasks.Replica) error {
+func (l *ledger) inspect(ctx context.Context, database string, holder inventory.Replica) error {
 	// An uncommitted read could show a purge of the history half done.
 	s, err := holder.Pool.Get(ctx, "")
 	if err != nil {
@@ -79,7 +79,7 @@ func (e *entry) share() { e.Pinned, e.Starts = true, false }
 
 // disown finds the records that another server of the same name left: they came
 // from an msdb, and this one lacks them though it reaches further back.
-func (l *ledger) disown(ctx context.Context, s *sqlserver.Session, database string, holder tasks.Replica) error {
+func (l *ledger) disown(ctx context.Context, s *sqlserver.Session, database string, holder inventory.Replica) error {
 	var unlisted []*entry
 	var proved, doubtful []*chain.Set
 	for _, e := range l.entries {
@@ -123,7 +123,7 @@ func (l *ledger) disown(ctx context.Context, s *sqlserver.Session, database stri
 }
 
 // inspectFulls stops relying on a server's full backups whose files are not in place.
-func (l *ledger) inspectFulls(ctx context.Context, s *sqlserver.Session, holder tasks.Replica) error {
+func (l *ledger) inspectFulls(ctx context.Context, s *sqlserver.Session, holder inventory.Replica) error {
 	var fulls []*entry
 	var paths []string
 	for _, e := range l.entries {

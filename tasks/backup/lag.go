@@ -7,6 +7,7 @@ import (
 
 	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
@@ -61,9 +62,9 @@ func (p position) isSecondary(db tasks.Database) bool {
 // measureLag asks the primary about a backup that has ended, and that began at a position.
 func measureLag(ctx context.Context, in tasks.Input, began position) *lag {
 	names, _ := sqlserver.Glance(ctx, in.Pool, groupViews, func(ctx context.Context, s *sqlserver.Session) ([]string, error) {
-		return tasks.ReplicaNames(ctx, s, in.Database.Name)
+		return inventory.ReplicaNames(ctx, s, in.Database.Name)
 	})
-	for _, peer := range tasks.Reach(ctx, in, names, backupPatience) {
+	for _, peer := range in.Others().Reach(ctx, names, backupPatience) {
 		primary := readPosition(ctx, peer.Pool, in.Database.Name)
 		if !primary.primary {
 			continue

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
@@ -12,7 +13,7 @@ import (
 // ledger gathers all that retention knows of a database's backups, from every
 // job and every server that holds it.
 type ledger struct {
-	holders []tasks.Replica
+	holders []inventory.Replica
 	entries []*entry
 	// foreign holds what only msdb knows, by ID.
 	foreign map[string]*chain.Held
@@ -38,7 +39,7 @@ type entry struct {
 	listed, opened bool
 }
 
-func (t *Task) openLedger(in tasks.Input, holders []tasks.Replica, planned []record) (*ledger, error) {
+func (t *Task) openLedger(in tasks.Input, holders []inventory.Replica, planned []record) (*ledger, error) {
 	l := &ledger{holders: holders, foreign: map[string]*chain.Held{}, jobs: map[string]terms{}}
 	records := planned
 	for _, holder := range holders {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
@@ -238,7 +239,7 @@ func (p *planner) addInTurn(ctx context.Context, turn tasks.Turn, reason string)
 }
 
 func (p *planner) awaitReplicas(ctx context.Context, turn tasks.Turn, work []tasks.Work) error {
-	names, err := tasks.ReplicaNames(ctx, p.session, p.in.Database.Name)
+	names, err := inventory.ReplicaNames(ctx, p.session, p.in.Database.Name)
 	if turn == tasks.Witness && p.in.Database.Forwarded {
 		names = nil // the primary is in another group, so it waits for every run of the job
 	}

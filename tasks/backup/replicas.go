@@ -2,13 +2,13 @@ package backup
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -20,24 +20,11 @@ const (
 )
 
 // allReplicas reaches the database's other replicas, for a caller who needs every one.
-func allReplicas(ctx context.Context, s *sqlserver.Session, in tasks.Input) ([]tasks.Replica, error) {
+func allReplicas(ctx context.Context, s *sqlserver.Session, in tasks.Input) ([]inventory.Replica, error) {
 	if !in.Database.Replicated || in.Server.ContainedGroup != "" { // a contained group's replicas share their msdb
 		return nil, nil
 	}
-	if in.Database.Group == "" {
-		return nil, fmt.Errorf("the availability group's replicas cannot be listed; grant VIEW ANY DEFINITION")
-	}
-	names, err := tasks.ReplicaNames(ctx, s, in.Database.Name)
-	if err != nil {
-		return nil, err
-	}
-	found := tasks.Reach(ctx, in, names, expiryPatience)
-	for _, name := range names {
-		if !slices.ContainsFunc(found, func(r tasks.Replica) bool { return r.Called(name) }) {
-			return found, fmt.Errorf("the msdb of replica %s cannot be read, as that server is down or not in this job", name)
-		}
-	}
-	return found, nil
+	return in.Others().ReachEvery(ctx, s, in.Database)
 }
 
 // allowedOnSecondary holds for every version of Enterprise edition. Other backups stay on the primary.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
@@ -128,7 +129,7 @@ func (t *Task) judge(ctx context.Context, s *sqlserver.Session, in tasks.Input, 
 		}
 		return verdict{hold: err.Error()}, nil
 	}
-	here := tasks.Replica{Name: in.Server.Name, Instance: in.Instance, Pool: in.Pool}
+	here := inventory.Replica{Name: in.Server.Name, Instance: in.Instance, Pool: in.Pool}
 	l, err := t.openLedger(in, append(peers, here), planned)
 	if err != nil {
 		return verdict{}, err

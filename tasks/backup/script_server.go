@@ -11,6 +11,7 @@ import (
 
 	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -104,7 +105,7 @@ func (h *history) read(ctx context.Context) (err error) {
 	if h.in.Database.State == "restoring" {
 		h.state.fork = chain.Fork{} // a restore that is half done has no timeline yet
 	}
-	var peers []tasks.Replica
+	var peers []inventory.Replica
 	peers, h.unread = allReplicas(ctx, h.open[0], h.in)
 	for _, peer := range peers {
 		h.unread = errors.Join(h.unread, h.readFrom(ctx, peer.Pool))
@@ -126,13 +127,13 @@ func (h *history) read(ctx context.Context) (err error) {
 }
 
 // readGroup asks the replicas that answer for their zones.
-func (h *history) readGroup(ctx context.Context, peers []tasks.Replica) {
+func (h *history) readGroup(ctx context.Context, peers []inventory.Replica) {
 	server, _ := h.in.Pool.Server(ctx)
 	h.group = group{replicated: true, allOnSecondary: server.Since(2025), offsets: map[string]time.Duration{}}
-	if others, err := tasks.ReplicaNames(ctx, h.open[0], h.Database); err == nil && h.in.Database.Group != "" {
+	if others, err := inventory.ReplicaNames(ctx, h.open[0], h.Database); err == nil && h.in.Database.Group != "" {
 		h.group.replicas = append(others, server.Name)
 	}
-	for _, r := range append(peers, tasks.Replica{Name: server.Name, Pool: h.in.Pool}) {
+	for _, r := range append(peers, inventory.Replica{Name: server.Name, Pool: h.in.Pool}) {
 		st, err := onPool(ctx, r.Pool, func(s *sqlserver.Session) (state, error) { return readState(ctx, s, h.Database) })
 		if err == nil {
 			h.group.offsets[strings.ToLower(r.Name)] = offsetOf(st.now)
@@ -146,7 +147,7 @@ func (h *history) readFrom(ctx context.Context, pool *sqlserver.Pool) error {
 		return err
 	}
 	h.open = append(h.open, s)
-	h.servers[tasks.Identify(ctx, h.own.Directory, pool, expiryPatience).Instance] = s
+	h.servers[inventory.Identify(ctx, h.own.Directory, pool, expiryPatience).Instance] = s
 	listed, err := readBackups(ctx, s, "s.database_name = @p1", h.Database)
 	known := map[string]bool{}
 	for _, b := range h.backups {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
@@ -28,7 +29,7 @@ func (t *Task) onReplica(ctx context.Context, in tasks.Input) (tasks.Skip, error
 	if reason == "" || in.MaxAge.Check == 0 || err != nil {
 		return tasks.Skip{Reason: reason}, err
 	}
-	names, err := tasks.ReplicaNames(ctx, s, in.Database.Name)
+	names, err := inventory.ReplicaNames(ctx, s, in.Database.Name)
 	if err != nil {
 		return tasks.Skip{}, err
 	}
@@ -102,11 +103,11 @@ func lastGoodInGroup(ctx context.Context, s *sqlserver.Session, in tasks.Input, 
 
 // findChecker names a server of the job whose own run checks the database, or is empty.
 func (t *Task) findChecker(ctx context.Context, in tasks.Input, names []string) string {
-	var replicas []tasks.Replica
+	var replicas []inventory.Replica
 	if len(names) == 0 || in.Database.Forwarded { // the login may not list them, or the primary is in another group
-		replicas = tasks.ReachAll(ctx, in, peerPatience)
+		replicas = in.Others().ReachAll(ctx, peerPatience)
 	} else {
-		replicas = tasks.Reach(ctx, in, names, peerPatience)
+		replicas = in.Others().Reach(ctx, names, peerPatience)
 	}
 	for _, replica := range replicas {
 		checks, _ := sqlserver.Glance(ctx, replica.Pool, "the replica's role", func(ctx context.Context, s *sqlserver.Session) (bool, error) {

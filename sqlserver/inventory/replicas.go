@@ -1,7 +1,9 @@
-package tasks
+package inventory
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -30,21 +32,37 @@ JOIN sys.availability_replicas AS other ON other.group_id = own.group_id
 WHERE d.name = @p1 AND other.replica_id <> own.replica_id AND other.availability_mode <> `+configurationOnly, database)
 }
 
+// Directory remembers which server answers at which address.
+type Directory interface {
+	// MayBe reports whether the address may lead to a server with one of these @@SERVERNAMEs.
+	MayBe(address string, names []string) bool
+	// Instance is what the state knows that server by.
+	Instance(address string, server sqlserver.Server) string
+}
+
+// Peers are the other servers that may hold replicas of a server's databases.
+type Peers struct {
+	Pools []*sqlserver.Pool
+	// Directory knows who they are. Without it, they go by their names.
+	Directory Directory
+}
+
 // Reach returns the named replicas that are in the job and answer. Servers that
 // are known to be others are not contacted. A run waits for a silent one only
 // once, however many databases ask.
-func Reach(ctx context.Context, in Input, names []string, patience time.Duration) (found []Replica) {
+func (p Peers) Reach(ctx context.Context, names []string, patience time.Duration) (found []Replica) {
 	ctx, cancel := context.WithCancel(ctx)
 	var logins sync.WaitGroup
 	defer logins.Wait()
 	defer cancel()
-	answers, asked := make(chan Replica, len(in.Peers)), 0
-	for _, pool := range in.Peers {
-		if in.Directory != nil && !in.Directory.MayBe(pool.Address(), names) {
+	answers := make(chan Replica, len(p.Pools))
+	asked := 0
+	for _, pool := range p.Pools {
+		if p.Directory != nil && !p.Directory.MayBe(pool.Address(), names) {
 			continue
 		}
 		asked++
-		logins.Go(func() { answers <- Identify(ctx, in.Directory, pool, patience) })
+		logins.Go(func() { answers <- Identify(ctx, p.Directory, pool, patience) })
 	}
 	for missing := slices.Clone(names); asked > 0 && len(missing) > 0; asked-- {
 		answer := <-answers
@@ -58,14 +76,39 @@ func Reach(ctx context.Context, in Input, names []string, patience time.Duration
 }
 
 // ReachAll returns the job's other servers that answer, for a caller who cannot name the replicas.
-func ReachAll(ctx context.Context, in Input, patience time.Duration) []Replica {
-	found := make([]Replica, len(in.Peers))
+func (p Peers) ReachAll(ctx context.Context, patience time.Duration) []Replica {
+	found := make([]Replica, len(p.Pools))
 	var logins sync.WaitGroup
-	for i, pool := range in.Peers {
-		logins.Go(func() { found[i] = Identify(ctx, in.Directory, pool, patience) })
+	for i, pool := range p.Pools {
+		logins.Go(func() { found[i] = Identify(ctx, p.Directory, pool, patience) })
 	}
 	logins.Wait()
 	return slices.DeleteFunc(found, func(r Replica) bool { return r.Pool == nil })
+}
+
+// Patience is how long to wait for a replica to let maintd in, where no backup waits for that.
+const Patience = 15 * time.Second
+
+// ReachEvery reaches a database's other replicas, for a caller who needs every
+// one. With an error that names a missing one, it still returns the others.
+func (p Peers) ReachEvery(ctx context.Context, s *sqlserver.Session, db Database) ([]Replica, error) {
+	if !db.Replicated {
+		return nil, nil
+	}
+	if db.Group == "" {
+		return nil, errors.New("the availability group's replicas cannot be listed; grant VIEW ANY DEFINITION")
+	}
+	names, err := ReplicaNames(ctx, s, db.Name)
+	if err != nil {
+		return nil, err
+	}
+	found := p.Reach(ctx, names, Patience)
+	for _, name := range names {
+		if !slices.ContainsFunc(found, func(r Replica) bool { return r.Called(name) }) {
+			return found, fmt.Errorf("the msdb of replica %s cannot be read, as that server is down or not in this job", name)
+		}
+	}
+	return found, nil
 }
 
 // Identify returns the zero Replica for a server that does not answer.
