@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
-
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
@@ -140,25 +138,20 @@ func suggest(name string, known []string) string {
 
 var separators = strings.NewReplacer("_", "", "-", "", " ", "")
 
+func bare(name string) string { return separators.Replace(strings.ToLower(name)) }
+
 // nearest finds a near miss, or else the one known name that holds the given one.
-func nearest(name string, known []string) (best string) {
+func nearest(name string, known []string) string {
 	if len(name) > maxShown {
 		return ""
 	}
-	name = separators.Replace(strings.ToLower(name))
-	least := min(len(name)/4, 2) + 2
-	var holders []string
-	for _, candidate := range known {
-		bare := separators.Replace(strings.ToLower(candidate))
-		if distance := levenshtein.ComputeDistance(name, bare); distance < least {
-			best, least = candidate, distance
-		}
-		if len(name) > 3 && strings.Contains(bare, name) {
-			holders = append(holders, candidate)
-		}
+	name = bare(name)
+	if near := value.Nearest(name, known, min(len(name)/4, 2)+1, bare); near != "" {
+		return near
 	}
-	if best == "" && len(holders) == 1 {
+	holders := slices.DeleteFunc(slices.Clone(known), func(other string) bool { return !strings.Contains(bare(other), name) })
+	if len(name) > 3 && len(holders) == 1 {
 		return holders[0]
 	}
-	return best
+	return ""
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/maintd/maintd/value"
 )
 
 // honoured are the keywords that take effect, by the driver's name, with their other names.
@@ -166,12 +166,7 @@ func unknownKeyword(s setting, afterSecret bool) error {
 	return fmt.Errorf("the DSN has the unknown setting %q; %s", s.keyword, advice)
 }
 
-func nearestKeyword(spelling string) (nearest string) {
-	best := min(3, len(spelling)/3+1) // any short word is near some short keyword
-	for _, known := range slices.Sorted(maps.Keys(keywords)) {
-		if distance := levenshtein.ComputeDistance(spelling, known); distance < best {
-			best, nearest = distance, keywords[known].name
-		}
-	}
-	return nearest
+func nearestKeyword(spelling string) string {
+	maxEdits := min(2, len(spelling)/3) // any short word is near some short keyword
+	return keywords[value.Nearest(spelling, slices.Sorted(maps.Keys(keywords)), maxEdits, fold)].name
 }

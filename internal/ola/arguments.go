@@ -8,7 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/maintd/maintd/value"
 )
 
 // procedure is one of Ola's.
@@ -87,15 +87,7 @@ func (v *conversion) bind(p procedure, arguments []argument) (names []string) {
 }
 
 func (v *conversion) suggest(name string) string {
-	best, least := "", 4
-	for _, known := range v.asked {
-		if len(name) > len(known)+least {
-			continue
-		}
-		if distance := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(known)); distance < least {
-			best, least = known, distance
-		}
-	}
+	best := value.Nearest(name, v.asked, 3, strings.ToLower)
 	if best == "" {
 		return ""
 	}
