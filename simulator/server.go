@@ -66,6 +66,7 @@ type Server struct {
 	byName    map[string]*database
 	lastDB    int
 	sessions  map[int]*session
+	loggedIn  map[int]time.Time // the last login_time of each session id
 	locks     map[any]*lockQueue
 	started   time.Time
 	boot      uuid.UUID // new at each start
@@ -97,7 +98,8 @@ func New(e estate.Estate, options Options) (*Server, error) {
 		network: network, mu: &network.mu,
 		options: options, clock: clock, machine: machine.New(clock, spec.Cores, spec.IOMBPerS), journal: newJournal(options, clock),
 		spec: spec, faults: slices.Clone(e.Faults), byName: map[string]*database{},
-		sessions: map[int]*session{}, locks: map[any]*lockQueue{}, sockets: map[net.Conn]bool{},
+		sessions: map[int]*session{}, loggedIn: map[int]time.Time{},
+		locks: map[any]*lockQueue{}, sockets: map[net.Conn]bool{},
 		address: fmt.Sprintf("127.0.0.1:%d", unnamed.Add(1)),
 	}
 	s.started, s.boot = s.now(), uuid.New()
@@ -195,9 +197,13 @@ func (s *Server) Close() error {
 	return s.journal.failure()
 }
 
-// now is the server's local time, at the 1/300 s precision of datetime.
+// now is the server's local time.
 func (s *Server) now() time.Time {
-	t := s.clock.Now().Add(s.skew).In(time.FixedZone("", 60*s.spec.UTCOffsetMinutes))
+	return asDatetime(s.clock.Now().Add(s.skew).In(time.FixedZone("", 60*s.spec.UTCOffsetMinutes)))
+}
+
+// asDatetime cuts a time to the 1/300 s precision of datetime.
+func asDatetime(t time.Time) time.Time {
 	ticks := int64(t.Nanosecond()) * 300 / 1e9
 	return t.Truncate(time.Second).Add(time.Duration((ticks*10+1)/3) * time.Millisecond)
 }

@@ -58,15 +58,28 @@ func defaultSettings() settings {
 
 // newSession takes the lowest free id, so ids are reused at once.
 func (s *Server) newSession(login tds.Login, db *database) *session {
-	se := &session{server: s, id: firstSessionID, login: login, loginTime: s.now(), db: db, settings: defaultSettings()}
+	se := &session{server: s, id: firstSessionID, login: login, db: db, settings: defaultSettings()}
 	for s.sessions[se.id] != nil || s.seenByBatch(se.id) {
 		se.id++
 	}
+	se.loginTime = s.nextLoginTime(se.id)
 	se.powered, se.powerOff = context.WithCancelCause(context.Background())
 	se.alive, se.kill = context.WithCancelCause(se.powered)
 	s.sessions[se.id] = se
 	s.journal.add(Event{Event: "login", SPID: se.id})
 	return se
+}
+
+// nextLoginTime tells the sessions that have had one id apart. A real session
+// outlasts a tick of datetime, but on a fake clock it may take no time at all.
+func (s *Server) nextLoginTime(id int) time.Time {
+	const overOneTick = 5 * time.Millisecond
+	at := s.now()
+	if last := s.loggedIn[id]; !at.After(last) {
+		at = asDatetime(last.Add(overOneTick))
+	}
+	s.loggedIn[id] = at
+	return at
 }
 
 func (se *session) logout() {
