@@ -8,8 +8,11 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"testing"
+	"time"
 
 	"github.com/maintd/maintd/simulator"
+	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/state/history"
 )
 
@@ -74,11 +77,13 @@ func (e *evidence) doneStepsRan() {
 	}
 }
 
+func started(step history.Step) bool { return step.Attempts > 0 || !step.Started.IsZero() }
+
 // senders finds, for each statement, the steps that history shows as started and that may have sent it.
 func (e *evidence) senders() map[statement][]history.Step {
 	senders := map[statement][]history.Step{}
 	for _, step := range e.steps {
-		if step.Attempts > 0 || !step.Started.IsZero() {
+		if started(step) {
 			for _, s := range e.statementsOf(step) {
 				senders[s] = append(senders[s], step)
 			}
@@ -90,8 +95,58 @@ func (e *evidence) senders() map[statement][]history.Step {
 func (e *evidence) everyStatementIsOnRecord() {
 	senders := e.senders()
 	for _, s := range e.statements {
-		if len(senders[s]) == 0 {
+		if len(senders[s]) == 0 && !e.arrivedAfterSilence(s) {
 			e.Errorf("history has no step for %s", s)
+		}
+	}
+}
+
+// arrivedAfterSilence reports whether a statement may have lain in a silent
+// proxy while the run that sent it ended. It then arrives as the silence ends.
+func (e *evidence) arrivedAfterSilence(s statement) bool {
+	const delivery = time.Second // from the proxy to the journal, on a busy machine
+	server := e.servers[slices.IndexFunc(e.servers, func(other *soakServer) bool { return other.Name() == s.server })]
+	for _, step := range e.steps {
+		ended := e.runs[step.Run].Ended
+		if !started(step) || e.workOf(step) != s.work || s.start.Before(ended) {
+			continue
+		}
+		for _, silence := range server.silent {
+			if silence.overlaps(ended, ended) && s.start.Before(silence.to.Add(delivery)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func TestOnlyASilenceExcusesAStatementThatComesAfterItsRun(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	server := &soakServer{Server: simtest.Start(t, simtest.Shop(), simulator.Options{}), silent: []span{{at(10), at(20)}}}
+	for _, c := range []struct {
+		name            string
+		kind            string
+		attempts        int
+		runEnds, starts int64
+		excused         bool
+	}{
+		{"held in the proxy", "verify", 1, 15, 20, true},
+		{"long after the silence", "verify", 1, 15, 25, false},
+		{"the run ended before the silence", "verify", 1, 5, 20, false},
+		{"the step never started", "verify", 0, 15, 20, false},
+		{"other work", "backup-full", 1, 15, 20, false},
+	} {
+		step := history.Step{Run: 1}
+		step.Kind = c.kind
+		step.Attempts = c.attempts
+		e := evidence{
+			round: &round{servers: []*soakServer{server}},
+			runs:  map[int64]history.Run{1: {Instance: server.Name(), Ended: at(c.runEnds)}},
+			steps: []history.Step{step},
+		}
+		late := statement{work: work{server: server.Name(), kind: "verify"}, start: at(c.starts)}
+		if got := e.arrivedAfterSilence(late); got != c.excused {
+			t.Errorf("%s: excused is %t", c.name, got)
 		}
 	}
 }

@@ -158,6 +158,7 @@ func (r *round) silencePeer() {
 	s := pick(r, r.servers[1:]...)
 	s.proxy.Silence(true)
 	r.outage(s, "is silent", pick(r, 5*time.Second, 5*time.Second, 40*time.Second), func() { s.proxy.Silence(false) })
+	s.silent = append(s.silent, s.absent[len(s.absent)-1])
 }
 
 func (r *round) addLatency() {

@@ -109,6 +109,8 @@ type soakServer struct {
 	address   string // the proxy's
 	// absent are the times when it did not answer, and secondary those when it was one.
 	absent, secondary []span
+	// silent are those of the absent times when its proxy held back what was sent.
+	silent []span
 
 	mu    sync.Mutex
 	times []time.Time
