@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/maintd/maintd/backoff"
 )
 
 // Lingering is a session of maintd's that is still on the server.
@@ -79,7 +81,8 @@ func (p *Pool) End(ctx context.Context, s *Session, ending Ending) error {
 // ends by itself when the server finds its connection closed.
 func (p *Pool) awaitBadge(ctx context.Context, r request, ending Ending) error {
 	var stopped time.Time
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	pauses := backoff.Pauses{First: firstPause, Longest: longestPause}
+	for {
 		seen, err := p.look(context.WithoutCancel(ctx), r)
 		waits := ending.waitsForServer(ctx)
 		if !waits && stopped.IsZero() {
@@ -96,7 +99,7 @@ func (p *Pool) awaitBadge(ctx context.Context, r request, ending Ending) error {
 			problem := fmt.Sprintf("run KILL %d yourself, since %v", r.session, ErrBlind)
 			ending.report([]Lingering{{Session: r.session, Working: true, Problem: problem}})
 		}
-		time.Sleep(pause)
+		time.Sleep(pauses.Next())
 	}
 }
 
@@ -128,8 +131,11 @@ const (
 )
 
 func (p *Pool) end(ctx context.Context, database string, ending Ending, ours func(Lingering) bool) error {
-	problems, lostReplies := map[int]string{}, 0
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	problems := map[int]string{}
+	lostReplies := 0
+	pauses := backoff.Pauses{First: firstPause, Longest: longestPause}
+	for {
+		pause := pauses.Next()
 		left, err := p.killOnce(context.WithoutCancel(ctx), database, ours, problems)
 		late := !ending.Until.IsZero() && time.Now().After(ending.Until) && pause > firstPause
 		switch {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/maintd/maintd/backoff"
 )
 
 // logIn never repeats a login that was refused, which would lock the account out.
@@ -34,9 +36,7 @@ func (p *Pool) logIn(ctx context.Context, database string) (*Session, error) {
 		if try == tries {
 			return nil, Mark(Permanent, err)
 		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
+		if backoff.Sleep(ctx, time.Second) != nil {
 			return nil, err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/maintd/maintd/backoff"
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/state"
 )
@@ -88,8 +89,8 @@ func delegateUntilOwner(ctx context.Context, options Options) (*Owner, error) {
 				options.Log.Error().Err(err).Msg("no job can start while another maintd command owns the state directory")
 			}
 		}
-		if err := sleep(ctx, pause); err != nil {
-			return nil, err
+		if backoff.Sleep(ctx, pause) != nil {
+			return nil, ctx.Err()
 		}
 	}
 }

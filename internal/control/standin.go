@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/maintd/maintd/backoff"
 	"github.com/maintd/maintd/config"
 )
 
@@ -125,7 +126,7 @@ func (o *Owner) standIn(ctx context.Context, req standInRequest, emit func(news)
 		defer close(d.stopped)
 		defer o.delegations.end(d)
 		previous.halt() // its daemon has gone, or this one would not have the daemon's lock
-		if sleep(ctx, standInDelay) == nil {
+		if backoff.Sleep(ctx, standInDelay) == nil {
 			err = d.standIn.Run(ctx, o)
 		}
 	}()
@@ -196,15 +197,5 @@ func (d *delegation) reload() (Reloaded, error) {
 		case <-silent:
 			return Reloaded{}, fmt.Errorf("the daemon, process %d, does not answer; resume it if it is suspended", d.pid)
 		}
-	}
-}
-
-// sleep returns ctx's error if that ends first.
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

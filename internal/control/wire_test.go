@@ -11,6 +11,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/maintd/maintd/backoff"
 )
 
 const countCall endpoint[int, int] = "count"
@@ -82,7 +84,7 @@ func wired(t *testing.T, count counter, test func(*Client, *http.Server, *pipes)
 func countSlowly(ctx context.Context, to int, emit func(int) error) error {
 	err := emit(1)
 	for i := 2; i <= to && err == nil; i++ {
-		if err = sleep(ctx, time.Hour); err == nil {
+		if err = backoff.Sleep(ctx, time.Hour); err == nil {
 			err = emit(i)
 		}
 	}

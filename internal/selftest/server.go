@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/maintd/maintd/backoff"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks/backup"
 )
@@ -169,11 +170,12 @@ func has(numbers ...int32) func(error) bool {
 // retry repeats an attempt while its error may pass, and returns the last.
 func retry(ctx context.Context, limit time.Duration, mayPass func(error) bool, attempt func() error) error {
 	giveUp := time.Now().Add(limit)
-	for pause := pollInterval; ; pause = min(2*pause, time.Second) {
+	pauses := backoff.Pauses{First: pollInterval, Longest: time.Second}
+	for {
 		err := attempt()
 		if !mayPass(err) || ctx.Err() != nil || time.Now().After(giveUp) {
 			return err
 		}
-		time.Sleep(pause)
+		time.Sleep(pauses.Next())
 	}
 }

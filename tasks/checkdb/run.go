@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/maintd/maintd/backoff"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
@@ -79,10 +80,8 @@ func (t *Task) send(ctx context.Context, x tasks.Execution, c check) ([]string, 
 		if !physical || !notBegun || !time.Now().Before(giveUp) {
 			return messages, err
 		}
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-time.After(time.Second):
+		if err := backoff.Sleep(ctx, time.Second); err != nil {
+			return nil, err
 		}
 	}
 }
