@@ -112,14 +112,14 @@ func (b *Broker) Write(fn func(*Tx) error) error {
 	tx := &Tx{broker: b}
 	err := b.store.Write(func(storeTx *state.Tx) error {
 		tx.Tx = storeTx
-		b.mailbox.open()
+		b.mailbox.apply()
 		err := fn(tx)
 		if err != nil {
 			tx.undo()
 			b.mailbox.ring() // what the mailbox held still has to take effect
 			return err
 		}
-		if err := tx.settle(); err != nil {
+		if err := tx.finish(); err != nil {
 			storeTx.Fail(err) // memory has moved on, and the file cannot follow
 		}
 		return nil
@@ -146,8 +146,8 @@ func (b *Broker) Release(tag int64) { b.mailbox.post(func() { b.release(tag) }) 
 func (b *Broker) Explain(tag int64, reason string) {
 	b.mailbox.post(func() {
 		for _, q := range b.queues {
-			if l := q.lanes[tag]; l != nil {
-				l.reason = reason
+			if bl := q.backlogs[tag]; bl != nil {
+				bl.reason = reason
 			}
 		}
 	})
@@ -159,7 +159,7 @@ func (b *Broker) SetMaxReaders(queue string, limit int) {
 	b.mailbox.post(func() {
 		if q := b.queues[queue]; q != nil {
 			q.maxReaders = limit
-			b.stir(q)
+			b.markForDispatch(q)
 		}
 	})
 }

@@ -21,7 +21,8 @@ func (b *Broker) Cleanup(tag int64) error {
 		return err
 	}
 	return b.Write(func(*Tx) error {
-		if b.cleaning[tag]--; b.cleaning[tag] == 0 {
+		b.cleaning[tag]--
+		if b.cleaning[tag] == 0 {
 			delete(b.cleaning, tag)
 		}
 		return nil
@@ -34,8 +35,12 @@ func (s *schedule) removeTag(tag int64) (running []*reader) {
 		if c.tag != tag || c.quarantined {
 			continue
 		}
-		s.move(c, func() { c.gone, c.stored, c.head = true, false, c.tail })
-		s.stir(c.queue)
+		s.move(c, func() {
+			c.gone = true
+			c.stored = false
+			c.head = c.tail
+		})
+		s.markForDispatch(c.queue)
 		s.forgetIfGone(c)
 		if c.reader != nil {
 			c.reader.cancel(ErrCleanedUp)

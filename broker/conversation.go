@@ -42,7 +42,7 @@ func (r Rank) compare(other Rank) int {
 type conversation struct {
 	id    ID
 	queue *queue
-	facts
+	restorable
 
 	stored  bool    // it has a row
 	touched bool    // by the transaction in progress
@@ -50,15 +50,15 @@ type conversation struct {
 	held    string  // Admit's reason to Hold
 
 	// Where the schedule has put it.
-	lane       *lane
+	backlog    *backlog
 	heap       *heap
 	heapIndex  int
 	alarmIndex int
 	hasAlarm   bool
 }
 
-// facts are what a failed transaction restores.
-type facts struct {
+// restorable is what a failed transaction restores.
+type restorable struct {
 	row
 	rank    Rank  // only a hint, so it is stored when the row next changes
 	gone    bool  // ended, and forgotten once no handler has it

@@ -11,23 +11,27 @@ import (
 // alarmsPerCommit keeps a mass expiry from holding up other writes.
 const alarmsPerCommit = 1000
 
-// settle does all that follows from a transaction's changes: it tells the
+// finish does all that follows from a transaction's changes: it tells the
 // initiators, claims what can start, and stores the result.
-func (tx *Tx) settle() error {
-	b, now := tx.broker, instantOf(time.Now())
-	err := tx.ringAlarms(now)
-	for b.mailbox.open(); err == nil && len(tx.closing)+len(b.stirred) > 0; {
+func (tx *Tx) finish() error {
+	b := tx.broker
+	now := instantOf(time.Now())
+	if err := tx.ringAlarms(now); err != nil {
+		return err
+	}
+	b.mailbox.apply()
+	for len(tx.closing) > 0 || len(b.toDispatch) > 0 {
+		var err error
 		if len(tx.closing) > 0 {
 			c := tx.closing[0]
 			tx.closing = tx.closing[1:]
 			err = tx.closeIfDone(c)
-			continue
+		} else {
+			err = tx.dispatch(b.toDispatch[0], now)
 		}
-		q := b.stirred[0]
-		err = tx.dispatch(q, now)
-	}
-	if err != nil {
-		return err
+		if err != nil {
+			return err
+		}
 	}
 	if len(b.alarms) > 0 && !b.closed {
 		b.alarm.Reset(time.Until(b.alarms[0].alarm().time()))
@@ -46,7 +50,7 @@ func (tx *Tx) ringAlarms(now instant) error {
 		c := b.alarms[0]
 		if !c.lifetime.reached(now) {
 			b.move(c, func() { c.timer = never }) // a past timer on disk does no harm
-			b.stir(c.queue)
+			b.markForDispatch(c.queue)
 		} else if !c.done() {
 			tx.edit(c, func() { c.gone = true })
 			if err := tx.notify(c, Notice{Kind: Expired}); err != nil {
@@ -67,7 +71,10 @@ func (tx *Tx) closeIfDone(c *conversation) error {
 		return nil
 	}
 	notice := Notice{Kind: Ended, Err: c.failure}
-	tx.edit(c, func() { c.gone, c.failure = true, nil })
+	tx.edit(c, func() {
+		c.gone = true
+		c.failure = nil
+	})
 	return tx.notify(c, notice)
 }
 
@@ -85,12 +92,12 @@ func (tx *Tx) notify(c *conversation, n Notice) error {
 	return nil
 }
 
-// dispatch fills the free readers of q, the first stirred queue. After a poison
-// message it leaves q stirred, so that Consume's changes take effect first.
+// dispatch fills the free readers of q, the first queue in toDispatch. After a
+// poison message it leaves q there, so that Consume's changes take effect first.
 func (tx *Tx) dispatch(q *queue, now instant) error {
 	b := tx.broker
-	for _, l := range q.lanes {
-		l.waiting = false
+	for _, bl := range q.backlogs {
+		bl.waiting = false
 	}
 	for !b.closed && q.disabled == "" && q.busy < q.maxReaders {
 		c := b.best(q, now)
@@ -104,7 +111,8 @@ func (tx *Tx) dispatch(q *queue, now instant) error {
 			return err
 		}
 	}
-	q.stirred, b.stirred = false, b.stirred[1:]
+	q.marked = false
+	b.toDispatch = b.toDispatch[1:]
 	return nil
 }
 
@@ -113,7 +121,7 @@ func (tx *Tx) admit(c *conversation) error {
 	if admit := c.queue.service.Admit; admit != nil {
 		verdict = admit(Candidate{ID: c.id, Tag: c.tag, Rank: c.rank})
 	}
-	c.lane.reason = ""
+	c.backlog.reason = ""
 	switch {
 	case verdict.kind == verdictStart:
 		return tx.claim(c)
@@ -122,7 +130,8 @@ func (tx *Tx) admit(c *conversation) error {
 	case verdict.kind == verdictRequeue && verdict.rank.compare(c.rank) != 0:
 		tx.broker.move(c, func() { c.rank = verdict.rank })
 	default:
-		c.lane.waiting, c.lane.reason = true, verdict.reason
+		c.backlog.waiting = true
+		c.backlog.reason = verdict.reason
 	}
 	return nil
 }
@@ -135,10 +144,11 @@ func (tx *Tx) claim(c *conversation) (err error) {
 	r.ctx, r.cancel = context.WithCancelCause(b.ctx)
 	b.lock(c.group)
 	tx.edit(c, func() {
-		c.reader, c.inFlight = r, true
+		c.reader = r
+		c.inFlight = true
 		c.deliveries++
 	})
-	r.Delivery = Delivery{Conversation: c.id, Tag: c.tag, Reader: c.queue.seat(r)}
+	r.Delivery = Delivery{Conversation: c.id, Tag: c.tag, Reader: c.queue.takeReader(r)}
 	b.workers.Add(1)
 	tx.claimed = append(tx.claimed, r)
 	r.Message, err = tx.readHead(c)
@@ -148,7 +158,11 @@ func (tx *Tx) claim(c *conversation) (err error) {
 
 // poison quarantines a conversation whose first message has used up its deliveries.
 func (tx *Tx) poison(c *conversation, n Notice) error {
-	tx.edit(c, func() { c.quarantined, c.inFlight, c.lastError = true, false, n.Err.Error() })
+	tx.edit(c, func() {
+		c.quarantined = true
+		c.inFlight = false
+		c.lastError = n.Err.Error()
+	})
 	if c.disableOnPoison {
 		if err := tx.disable(c.queue, fmt.Sprintf("poison message in conversation %d", c.id)); err != nil {
 			return err

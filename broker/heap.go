@@ -14,12 +14,14 @@ func (h *heap) Less(i, j int) bool { return h.items[i].goesBefore(h.items[j]) }
 
 func (h *heap) Swap(i, j int) {
 	h.items[i], h.items[j] = h.items[j], h.items[i]
-	h.items[i].heapIndex, h.items[j].heapIndex = i, j
+	h.items[i].heapIndex = i
+	h.items[j].heapIndex = j
 }
 
 func (h *heap) Push(x any) {
 	c := x.(*conversation)
-	c.heap, c.heapIndex = h, len(h.items)
+	c.heap = h
+	c.heapIndex = len(h.items)
 	h.items = append(h.items, c)
 }
 
@@ -40,12 +42,14 @@ func (h alarmHeap) Less(i, j int) bool { return h[i].alarm() < h[j].alarm() }
 
 func (h alarmHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].alarmIndex, h[j].alarmIndex = i, j
+	h[i].alarmIndex = i
+	h[j].alarmIndex = j
 }
 
 func (h *alarmHeap) Push(x any) {
 	c := x.(*conversation)
-	c.hasAlarm, c.alarmIndex = true, len(*h)
+	c.hasAlarm = true
+	c.alarmIndex = len(*h)
 	*h = append(*h, c)
 }
 

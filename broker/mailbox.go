@@ -25,8 +25,8 @@ func (m *mailbox) ring() {
 	}
 }
 
-// open applies the changes posted so far.
-func (m *mailbox) open() {
+// apply makes the changes posted so far.
+func (m *mailbox) apply() {
 	m.mu.Lock()
 	changes := m.changes
 	m.changes = nil

@@ -67,18 +67,21 @@ func (c *Contract) checkAnswer(a Answer) Answer {
 func (tx *Tx) acknowledge(r *reader, a Answer) error {
 	c := r.conversation
 	tx.broker.unlock(c.group) // first, so that other queues get their turn at it
-	c.queue.unseat(r.Reader)
+	c.queue.freeReader(r.Reader)
 	tx.closing = append(tx.closing, c)
 	notice := Notice{Kind: a.kind, Delivery: &r.Delivery, Body: a.body, Err: a.err}
 	if a.kind == Retried || a.kind == Poisoned {
-		notice.Kind, notice.Err = Retried, cmp.Or(a.err, errFailed) // until it is quarantined
+		notice.Kind = Retried // until it is quarantined
+		notice.Err = cmp.Or(a.err, errFailed)
 	}
 
 	var err error
 	tx.edit(c, func() {
-		c.reader, c.inFlight = nil, false
+		c.reader = nil
+		c.inFlight = false
 		if a.kind == Ended {
-			notice.Err, c.failure = cmp.Or(a.err, c.failure), nil // this is its one Ended notice
+			notice.Err = cmp.Or(a.err, c.failure)
+			c.failure = nil // this is its one Ended notice
 		}
 		if !c.gone {
 			err = tx.apply(c, a, notice.Err)
@@ -96,14 +99,17 @@ func (tx *Tx) acknowledge(r *reader, a Answer) error {
 func (tx *Tx) apply(c *conversation, a Answer, cause error) error {
 	switch a.kind {
 	case Replied, Ended:
-		c.gone, c.lastError = a.kind == Ended, ""
+		c.gone = a.kind == Ended
+		c.lastError = ""
 		return tx.dropHead(c)
 	case Retried:
-		if c.lastError = cause.Error(); c.deliveries < MaxDeliveries {
+		c.lastError = cause.Error()
+		if c.deliveries < MaxDeliveries {
 			c.timer = instantOf(time.Now().Add(backOff(c.deliveries)))
 		}
 	case Refunded:
-		if c.deliveries--; a.delay > 0 {
+		c.deliveries--
+		if a.delay > 0 {
 			c.timer = instantOf(time.Now().Add(a.delay))
 		}
 	}

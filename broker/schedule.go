@@ -10,24 +10,24 @@ type schedule struct {
 	groups        map[string]*group // only those locked or waited for
 	quarantine    map[string][]*conversation
 	alarms        alarmHeap
-	stirred       []*queue // those on which something may now start
+	toDispatch    []*queue // those on which something may now start
 }
 
 type queue struct {
 	name       string
 	service    *Service        // nil until served
-	dormant    []*conversation // loaded, and waiting for a service
+	unserved   []*conversation // loaded, and waiting for a service
 	disabled   string          // the reason, or ""
 	maxReaders int
 	readers    []*reader // by number from 1, with nil for a free one
 	busy       int
-	lanes      map[int64]*lane
-	stirred    bool
+	backlogs   map[int64]*backlog
+	marked     bool // it is in toDispatch
 }
 
-// lane holds one tag's deliverable conversations on one queue, so that a single
+// backlog holds one tag's deliverable conversations on one queue, so that a single
 // Wait covers them all.
-type lane struct {
+type backlog struct {
 	ready, held heap
 	size        int    // with those parked on a group
 	waiting     bool   // Admit said so in this round
@@ -35,11 +35,11 @@ type lane struct {
 }
 
 // group is a lock and the conversations that found it taken. While it is free,
-// each lane's best parked conversation has one at least as good in the ready
+// each backlog's best parked conversation has one at least as good in the ready
 // heap, so a crowd on one group costs no more than a crowd on many.
 type group struct {
 	locked bool
-	parked map[*lane]*heap
+	parked map[*backlog]*heap
 }
 
 func newSchedule() schedule {
@@ -54,25 +54,26 @@ func newSchedule() schedule {
 func (s *schedule) queue(name string) *queue {
 	q := s.queues[name]
 	if q == nil {
-		q = &queue{name: name, lanes: map[int64]*lane{}}
+		q = &queue{name: name, backlogs: map[int64]*backlog{}}
 		s.queues[name] = q
 	}
 	return q
 }
 
 func (s *schedule) serve(q *queue, service *Service) {
-	q.service, q.maxReaders = service, service.MaxReaders
-	for _, c := range q.dormant {
+	q.service = service
+	q.maxReaders = service.MaxReaders
+	for _, c := range q.unserved {
 		s.move(c, func() {})
 	}
-	q.dormant = nil
-	s.stir(q)
+	q.unserved = nil
+	s.markForDispatch(q)
 }
 
-func (s *schedule) stir(q *queue) {
-	if !q.stirred {
-		q.stirred = true
-		s.stirred = append(s.stirred, q)
+func (s *schedule) markForDispatch(q *queue) {
+	if !q.marked {
+		q.marked = true
+		s.toDispatch = append(s.toDispatch, q)
 	}
 }
 
@@ -96,87 +97,91 @@ func (s *schedule) place(c *conversation) {
 	if c.pending() == 0 || c.timer != never {
 		return
 	}
-	if c.lane = c.queue.lanes[c.tag]; c.lane == nil {
-		c.lane = &lane{}
-		c.queue.lanes[c.tag] = c.lane
+	c.backlog = c.queue.backlogs[c.tag]
+	if c.backlog == nil {
+		c.backlog = &backlog{}
+		c.queue.backlogs[c.tag] = c.backlog
 	}
-	c.lane.size++
+	c.backlog.size++
 	if c.held != "" {
-		c.lane.held.add(c)
+		c.backlog.held.add(c)
 	} else {
-		c.lane.ready.add(c)
+		c.backlog.ready.add(c)
 	}
 }
 
 func (s *schedule) unplace(c *conversation) {
 	if c.quarantined {
 		others := slices.DeleteFunc(s.quarantine[c.group], func(x *conversation) bool { return x == c })
-		if s.quarantine[c.group] = others; len(others) == 0 {
+		s.quarantine[c.group] = others
+		if len(others) == 0 {
 			delete(s.quarantine, c.group)
 		}
 	}
 	if c.hasAlarm {
 		s.alarms.remove(c)
 	}
-	if c.lane == nil {
+	if c.backlog == nil {
 		return
 	}
 	c.heap.remove(c)
 	if g := s.groups[c.group]; g != nil {
-		s.unpark(c.group, g, c.lane)
+		s.unpark(c.group, g, c.backlog)
 	}
-	if c.lane.size--; c.lane.size == 0 {
-		delete(c.queue.lanes, c.tag)
+	c.backlog.size--
+	if c.backlog.size == 0 {
+		delete(c.queue.backlogs, c.tag)
 	}
-	c.lane = nil
+	c.backlog = nil
 }
 
 // best returns the first conversation of q that could start, or nil.
 func (s *schedule) best(q *queue, now instant) (best *conversation) {
-	for _, l := range q.lanes {
-		if l.waiting {
+	for _, bl := range q.backlogs {
+		if bl.waiting {
 			continue
 		}
-		// An overdue conversation stirs the queue again when it expires.
-		if c := s.firstFree(l); c != nil && !c.lifetime.reached(now) && (best == nil || c.goesBefore(best)) {
+		// An overdue conversation marks the queue again when it expires.
+		c := s.firstFree(bl)
+		if c != nil && !c.lifetime.reached(now) && (best == nil || c.goesBefore(best)) {
 			best = c
 		}
 	}
 	return best
 }
 
-// firstFree parks conversations until the lane's best is one whose group is free.
-func (s *schedule) firstFree(l *lane) *conversation {
-	for l.ready.Len() > 0 {
-		c := l.ready.top()
+// firstFree parks conversations until the backlog's best is one whose group is free.
+func (s *schedule) firstFree(bl *backlog) *conversation {
+	for bl.ready.Len() > 0 {
+		c := bl.ready.top()
 		g := s.groups[c.group]
 		if g == nil || !g.locked {
 			return c
 		}
 		if g.parked == nil {
-			g.parked = map[*lane]*heap{}
+			g.parked = map[*backlog]*heap{}
 		}
-		if g.parked[l] == nil {
-			g.parked[l] = &heap{}
+		if g.parked[bl] == nil {
+			g.parked[bl] = &heap{}
 		}
-		l.ready.remove(c)
-		g.parked[l].add(c)
+		bl.ready.remove(c)
+		g.parked[bl].add(c)
 	}
 	return nil
 }
 
-// unpark makes the lane's best conversation on a free group ready again, and
+// unpark makes the backlog's best conversation on a free group ready again, and
 // forgets what is no longer in use.
-func (s *schedule) unpark(name string, g *group, l *lane) {
-	if parked := g.parked[l]; parked != nil {
+func (s *schedule) unpark(name string, g *group, bl *backlog) {
+	if parked := g.parked[bl]; parked != nil {
 		if !g.locked && parked.Len() > 0 {
 			c := parked.top()
 			parked.remove(c)
-			l.ready.add(c)
-			s.stir(c.queue)
+			bl.ready.add(c)
+			s.markForDispatch(c.queue)
 		}
 		if parked.Len() == 0 {
-			delete(g.parked, l)
+			delete(g.parked, bl)
 		}
 	}
 	if !g.locked && len(g.parked) == 0 {
@@ -201,44 +206,45 @@ func (s *schedule) unlock(name string) {
 	if len(g.parked) == 0 {
 		delete(s.groups, name)
 	}
-	for l := range g.parked {
-		s.unpark(name, g, l)
+	for bl := range g.parked {
+		s.unpark(name, g, bl)
 	}
 }
 
 func (s *schedule) wake() {
 	for _, q := range s.queues {
-		if len(q.lanes) > 0 {
-			s.stir(q)
+		if len(q.backlogs) > 0 {
+			s.markForDispatch(q)
 		}
 	}
 }
 
 func (s *schedule) release(tag int64) {
 	for _, q := range s.queues {
-		l := q.lanes[tag]
-		if l == nil {
+		bl := q.backlogs[tag]
+		if bl == nil {
 			continue
 		}
-		for _, c := range slices.Clone(l.held.items) {
+		for _, c := range slices.Clone(bl.held.items) {
 			s.move(c, func() { c.held = "" })
 		}
-		s.stir(q)
+		s.markForDispatch(q)
 	}
 }
 
-// seat gives r the lowest free reader number.
-func (q *queue) seat(r *reader) (number int) {
+// takeReader gives r the lowest free reader number.
+func (q *queue) takeReader(r *reader) (number int) {
 	i := slices.Index(q.readers, nil)
 	if i < 0 {
-		i, q.readers = len(q.readers), append(q.readers, nil)
+		i = len(q.readers)
+		q.readers = append(q.readers, nil)
 	}
 	q.readers[i] = r
 	q.busy++
 	return i + 1
 }
 
-func (q *queue) unseat(number int) {
+func (q *queue) freeReader(number int) {
 	q.readers[number-1] = nil
 	q.busy--
 }

@@ -93,8 +93,8 @@ func (c *conversation) state(now instant) (state State, heldReason string) {
 		return Held, c.queue.heldReason()
 	case c.held != "":
 		return Held, c.held
-	case c.lane != nil && c.lane.reason != "":
-		return Held, c.lane.reason
+	case c.backlog != nil && c.backlog.reason != "":
+		return Held, c.backlog.reason
 	}
 	return Waiting, ""
 }
@@ -106,7 +106,8 @@ func (c *conversation) status(now instant) Status {
 		ID: c.id, Queue: c.queue.name, Tag: c.tag, Group: c.group, Label: c.label, Priority: c.priority,
 		Pending: c.pending(), Deliveries: c.deliveries, LastError: c.lastError, Lifetime: c.lifetime.time(),
 	}
-	switch s.State, s.HeldReason = c.state(now); s.State {
+	s.State, s.HeldReason = c.state(now)
+	switch s.State {
 	case Running:
 		s.Reader = c.reader.Reader
 	case Delayed:

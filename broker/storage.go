@@ -39,7 +39,7 @@ func (s *schedule) loadQueues(store *state.Store) error {
 type storedConversation struct {
 	id    ID
 	queue string
-	facts
+	restorable
 }
 
 func (c *storedConversation) fields() []any {
@@ -55,11 +55,11 @@ func (s *schedule) loadConversations(store *state.Store, clauses string, args []
 }
 
 func (s *schedule) addStored(stored storedConversation) {
-	c := &conversation{id: stored.id, queue: s.queue(stored.queue), facts: stored.facts, stored: true}
+	c := &conversation{id: stored.id, queue: s.queue(stored.queue), restorable: stored.restorable, stored: true}
 	if c.inFlight {
 		c.lastError = interruptedError
 	}
-	c.queue.dormant = append(c.queue.dormant, c)
+	c.queue.unserved = append(c.queue.unserved, c)
 	s.conversations[c.id] = c
 	s.place(c)
 }
@@ -143,7 +143,8 @@ func (tx *Tx) dropHead(c *conversation) error {
 		return err
 	}
 	c.head++
-	if c.deliveries = 0; c.pending() == 0 {
+	c.deliveries = 0
+	if c.pending() == 0 {
 		return nil
 	}
 	return tx.QueryRow("SELECT deliveries"+whereHead, c.tag, int64(c.id), c.head).Scan(&c.deliveries)
@@ -176,7 +177,7 @@ func (tx *Tx) enable(q *queue) error {
 	err := tx.exec("DELETE FROM disabled_queues WHERE name = ?", q.name)
 	if err == nil {
 		q.disabled = ""
-		tx.broker.stir(q)
+		tx.broker.markForDispatch(q)
 	}
 	return err
 }

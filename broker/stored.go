@@ -62,7 +62,8 @@ func (v storedView) Queues() ([]QueueStatus, error) {
 }
 
 func (v storedView) Conversations(f Filter) ([]Status, error) {
-	now, limit := instantOf(time.Now()), f.Limit
+	now := instantOf(time.Now())
+	limit := f.Limit
 	if limit <= 0 {
 		limit = -1 // SQLite's "all"
 	}

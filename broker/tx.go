@@ -21,7 +21,7 @@ type Tx struct {
 
 type touch struct {
 	conversation *conversation
-	before       facts
+	before       restorable
 }
 
 // Begin opens a conversation on a served queue. It stays until it is ended,
@@ -36,10 +36,10 @@ func (tx *Tx) Begin(spec Conversation) (ID, error) {
 		return 0, fmt.Errorf("priority %d is not between 1 and 10", spec.Priority)
 	}
 	b.lastID++
-	c := &conversation{id: b.lastID, queue: q, facts: facts{gone: true}} // which undoing goes back to
+	c := &conversation{id: b.lastID, queue: q, restorable: restorable{gone: true}} // which undoing goes back to
 	b.conversations[c.id] = c
 	tx.edit(c, func() {
-		c.facts = facts{rank: spec.Rank, gone: b.cleaning[spec.Tag] > 0, row: row{
+		c.restorable = restorable{rank: spec.Rank, gone: b.cleaning[spec.Tag] > 0, row: row{
 			tag:             spec.Tag,
 			group:           spec.Group,
 			label:           spec.Label,
@@ -125,7 +125,12 @@ func (tx *Tx) Resume(id ID, tag int64) error {
 		if err := tx.retagMessages(c, tag); err != nil {
 			return err
 		}
-		tx.edit(c, func() { c.tag, c.quarantined, c.deliveries, c.lifetime = tag, false, 0, never })
+		tx.edit(c, func() {
+			c.tag = tag
+			c.quarantined = false
+			c.deliveries = 0
+			c.lifetime = never
+		})
 		return nil
 	})
 }
@@ -177,10 +182,10 @@ func (tx *Tx) change(id ID, change func(*conversation)) error {
 func (tx *Tx) edit(c *conversation, change func()) {
 	if !c.touched {
 		c.touched = true
-		tx.touched = append(tx.touched, touch{c, c.facts})
+		tx.touched = append(tx.touched, touch{c, c.restorable})
 	}
 	tx.broker.move(c, change)
-	tx.broker.stir(c.queue)
+	tx.broker.markForDispatch(c.queue)
 }
 
 func (tx *Tx) drop(c *conversation, cause error) {
@@ -193,7 +198,10 @@ func (tx *Tx) drop(c *conversation, cause error) {
 func (tx *Tx) undo() {
 	for _, t := range tx.touched {
 		c := t.conversation
-		tx.broker.move(c, func() { c.facts, c.touched = t.before, false })
+		tx.broker.move(c, func() {
+			c.restorable = t.before
+			c.touched = false
+		})
 		tx.broker.forgetIfGone(c)
 	}
 }

@@ -24,7 +24,8 @@ type View interface {
 // Queues implements View.
 func (b *Broker) Queues() (queues []QueueStatus, err error) {
 	err = b.store.Write(func(*state.Tx) error {
-		totals, now := b.newTally(), instantOf(time.Now())
+		totals := b.newTally()
+		now := instantOf(time.Now())
 		for _, c := range b.conversations {
 			q := totals[c.queue]
 			q.Conversations++
@@ -34,7 +35,8 @@ func (b *Broker) Queues() (queues []QueueStatus, err error) {
 				q.Quarantined++
 				continue
 			}
-			if q.Depth += c.pending(); state == Held {
+			q.Depth += c.pending()
+			if state == Held {
 				q.addHeld(reason, c.pending())
 			}
 		}
@@ -67,7 +69,8 @@ func (b *Broker) Conversations(f Filter) (list []Status, err error) {
 // Conversation implements View.
 func (b *Broker) Conversation(id ID) (status Status, messages []Message, err error) {
 	err = b.Write(func(tx *Tx) (err error) {
-		if status, err = tx.Status(id); err == nil {
+		status, err = tx.Status(id)
+		if err == nil {
 			messages, err = tx.Messages(id)
 		}
 		return err
