@@ -21,10 +21,10 @@ var ErrLocked = errors.New("another maintd holds the job's lock on the server")
 // can kill it. So the holder also takes a lock that names its owner. While a
 // lost session of the same owner has the lock, it keeps others off all the same.
 type Lock struct {
-	pool                *Pool
-	resource, nameplate string
+	pool                    *Pool
+	resource, ownerResource string
 
-	turn     turn
+	mu       slowMutex
 	session  *Session
 	borrowed bool      // from a lost session
 	verified time.Time // when the last successful check began
@@ -36,18 +36,18 @@ func NewLock(pool *Pool, name, owner string) *Lock {
 	if len(name) > 200 { // the server would cut it at 255 characters
 		name = fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
 	}
-	nameplate := fmt.Sprintf("%sowner:%x", markPrefix, sha256.Sum256([]byte(owner+"\n"+name)))
-	return &Lock{pool: pool, resource: markPrefix + name, nameplate: nameplate, turn: make(turn, 1)}
+	ownerResource := fmt.Sprintf("%sowner:%x", markPrefix, sha256.Sum256([]byte(owner+"\n"+name)))
+	return &Lock{pool: pool, resource: markPrefix + name, ownerResource: ownerResource, mu: make(slowMutex, 1)}
 }
 
 // Hold proves that the lock is held now, taking it if it is not. Callers that
 // wait together share one round trip.
 func (l *Lock) Hold(ctx context.Context) error {
 	asked := time.Now()
-	if err := l.turn.take(ctx); err != nil {
+	if err := l.mu.lock(ctx); err != nil {
 		return err
 	}
-	defer l.turn.give()
+	defer l.mu.unlock()
 	if l.connected() && l.verified.After(asked) {
 		return nil
 	}
@@ -79,11 +79,13 @@ func (l *Lock) takeAfresh(ctx context.Context) (err error) {
 			return Mark(Away, err)
 		}
 	}
-	if l.session, err = l.pool.Get(ctx, ""); err != nil {
+	l.session, err = l.pool.Get(ctx, "")
+	if err != nil {
 		return err
 	}
 	// The short wait lets the server finish logging the last holder out.
-	if err = l.take(ctx, 500*time.Millisecond); err == nil {
+	err = l.take(ctx, 500*time.Millisecond)
+	if err == nil {
 		return nil
 	}
 	l.session.Close()
@@ -96,10 +98,10 @@ func (l *Lock) takeAfresh(ctx context.Context) (err error) {
 func (l *Lock) take(ctx context.Context, wait time.Duration) error {
 	const timedOut = -1
 	s := l.session
-	code, err := s.Call(ctx, takeLockCall(l.resource, wait)+"; IF @result >= 0 EXEC "+takeLockCall(l.nameplate, wait))
+	code, err := s.Call(ctx, takeLockCall(l.resource, wait)+"; IF @result >= 0 EXEC "+takeLockCall(l.ownerResource, wait))
 	l.borrowed = false
 	if err == nil && code == timedOut {
-		l.borrowed, err = s.lockHeld(ctx, l.nameplate)
+		l.borrowed, err = s.lockHeld(ctx, l.ownerResource)
 	}
 	switch {
 	case err != nil:
@@ -114,8 +116,8 @@ func (l *Lock) take(ctx context.Context, wait time.Duration) error {
 
 // Release gives the lock up.
 func (l *Lock) Release() {
-	l.turn <- struct{}{}
-	defer l.turn.give()
+	l.mu <- struct{}{}
+	defer l.mu.unlock()
 	if l.session != nil {
 		l.session.Close()
 		l.session = nil
@@ -123,7 +125,8 @@ func (l *Lock) Release() {
 }
 
 func takeLockCall(resource string, wait time.Duration) string {
-	return fmt.Sprintf("sys.sp_getapplock @Resource = %s, @LockMode = 'Exclusive', @LockOwner = 'Session', @LockTimeout = %d", Literal(resource), wait.Milliseconds())
+	return fmt.Sprintf("sys.sp_getapplock @Resource = %s, @LockMode = 'Exclusive', @LockOwner = 'Session', @LockTimeout = %d",
+		Literal(resource), wait.Milliseconds())
 }
 
 func releaseLockCall(resource string) string {

@@ -26,7 +26,8 @@ const (
 
 var (
 	// placeholder is what the Azure portal, its command line and Visual Studio leave to be filled in.
-	placeholder = regexp.MustCompile(`(?i)[=:/@]\s*(\{your[_ -][a-z_ -]+\}|<[a-z_ -]*(password|user|server|database)[a-z_ -]*>|\*{4,}(;|$))`)
+	placeholder = regexp.MustCompile(
+		`(?i)[=:/@]\s*(\{your[_ -][a-z_ -]+\}|<[a-z_ -]*(password|user|server|database)[a-z_ -]*>|\*{4,}(;|$))`)
 	namesDriver = regexp.MustCompile(`(?i)(^|;)\s*driver\s*=`)
 	// officePrefix is how Excel and Access say which kind of string follows.
 	officePrefix = regexp.MustCompile(`(?i)^(ODBC|OLEDB);`)
@@ -68,7 +69,8 @@ func splitKeywords(text string, braces bool) (settings []setting, err error) {
 		if s.value != "" {
 			from := strings.TrimSpace(text[len(keyword)+1:])
 			if match := inQuotes.FindStringSubmatch(from); match != nil {
-				s.value, s.quoted = unquote(match[1]), true
+				s.value = unquote(match[1])
+				s.quoted = true
 				rest = from[len(match[0]):]
 			} else if strings.IndexAny(s.value, ownQuotes) == 0 {
 				return nil, errors.New(`the DSN cannot be read: a value that starts with ', " or { must end with its match, ` +

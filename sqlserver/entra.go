@@ -111,7 +111,8 @@ func (d DSN) fetchToken(ctx context.Context, purpose tokenPurpose) (azcore.Acces
 // credential takes an application's user as CLIENT or CLIENT@TENANT.
 func (d DSN) credential(serversTenant string) (azcore.TokenCredential, error) {
 	client, ownTenant, _ := strings.Cut(d.User(), "@")
-	tenant, password := cmp.Or(ownTenant, serversTenant), d.params["password"]
+	tenant := cmp.Or(ownTenant, serversTenant)
+	password := d.params["password"]
 	switch d.params["fedauth"] {
 	case entraManagedIdentity:
 		var options azidentity.ManagedIdentityCredentialOptions
@@ -144,7 +145,8 @@ func (d DSN) credential(serversTenant string) (azcore.TokenCredential, error) {
 		return azidentity.NewAzureDeveloperCLICredential(nil)
 	case entraPipelines:
 		return azidentity.NewAzurePipelinesCredential(
-			cmp.Or(ownTenant, os.Getenv("AZURESUBSCRIPTION_TENANT_ID"), serversTenant), cmp.Or(client, os.Getenv("AZURESUBSCRIPTION_CLIENT_ID")),
+			cmp.Or(ownTenant, os.Getenv("AZURESUBSCRIPTION_TENANT_ID"), serversTenant),
+			cmp.Or(client, os.Getenv("AZURESUBSCRIPTION_CLIENT_ID")),
 			os.Getenv("AZURESUBSCRIPTION_SERVICE_CONNECTION_ID"), os.Getenv("SYSTEM_ACCESSTOKEN"), nil)
 	}
 	return azidentity.NewDefaultAzureCredential(nil)

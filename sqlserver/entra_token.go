@@ -16,7 +16,7 @@ type tokenPurpose struct{ resource, authority, password string }
 
 // keptToken lets many logins share one Entra ID token.
 type keptToken struct {
-	fetching turn
+	fetching slowMutex
 	latest   atomic.Pointer[issuedToken]
 }
 
@@ -26,14 +26,14 @@ type issuedToken struct {
 	expires time.Time
 }
 
-func newKeptToken() *keptToken { return &keptToken{fetching: make(turn, 1)} }
+func newKeptToken() *keptToken { return &keptToken{fetching: make(slowMutex, 1)} }
 
 // get fetches once for logins that come together. If a renewal fails, the old token serves while it lasts.
 func (k *keptToken) get(ctx context.Context, purpose tokenPurpose, fetch func() (azcore.AccessToken, error)) (string, error) {
-	if err := k.fetching.take(ctx); err != nil {
+	if err := k.fetching.lock(ctx); err != nil {
 		return "", err
 	}
-	defer k.fetching.give()
+	defer k.fetching.unlock()
 	kept := k.latest.Load()
 	lasts := func(d time.Duration) bool {
 		return kept != nil && kept.purpose == purpose && time.Until(kept.expires) > d

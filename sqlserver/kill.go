@@ -27,7 +27,8 @@ type Lingering struct {
 
 var (
 	// ErrBlind means that the login cannot see whether a session has ended.
-	ErrBlind = errors.New("the login cannot see its other sessions; grant it VIEW SERVER STATE (on Azure SQL Database, VIEW DATABASE STATE)")
+	ErrBlind = errors.New("the login cannot see its other sessions; " +
+		"grant it VIEW SERVER STATE (on Azure SQL Database, VIEW DATABASE STATE)")
 	// ErrUnkillable is wrapped when a session does no work, but stays on the server.
 	ErrUnkillable = errors.New("an idle session is left")
 	// ErrNotEnded is wrapped when a session is still there at an Ending's Until.
@@ -71,15 +72,15 @@ func (p *Pool) End(ctx context.Context, s *Session, ending Ending) error {
 	switch blind := errors.Is(err, ErrBlind); {
 	case errors.Is(err, ErrUnkillable), blind && !s.working:
 		return nil
-	case blind && s.badge.resource != "":
-		return p.awaitBadge(ctx, s.request(), ending)
+	case blind && s.workLock.resource != "":
+		return p.awaitWorkLock(ctx, s.request(), ending)
 	}
 	return err
 }
 
-// awaitBadge returns once a blind login's lost statement has ended. A statement
+// awaitWorkLock returns once a blind login's lost statement has ended. A statement
 // ends by itself when the server finds its connection closed.
-func (p *Pool) awaitBadge(ctx context.Context, r request, ending Ending) error {
+func (p *Pool) awaitWorkLock(ctx context.Context, r request, ending Ending) error {
 	var stopped time.Time
 	pauses := backoff.Pauses{First: firstPause, Longest: longestPause}
 	for {
@@ -179,12 +180,14 @@ func (p *Pool) killOnce(ctx context.Context, database string, ours func(Lingerin
 		case s.lost:
 			return nil, refusal
 		case Denied(refusal):
-			problem = fmt.Sprintf("the login may not kill it; run KILL %d yourself, and grant the login ALTER ANY CONNECTION (on Azure SQL Database, KILL DATABASE CONNECTION)", l.Session)
+			problem = fmt.Sprintf("the login may not kill it; run KILL %d yourself, "+
+				"and grant the login ALTER ANY CONNECTION (on Azure SQL Database, KILL DATABASE CONNECTION)", l.Session)
 			left[i].Problem = problem
 		case refusal != nil:
 			problem = fmt.Sprintf("it could not be killed: %v; run KILL %d yourself", refusal, l.Session)
 		case slices.Contains(messages, notMatched):
-			problem = fmt.Sprintf("it could not be killed, as the server did not confirm that it is still maintd's; check that, and run KILL %d yourself", l.Session)
+			problem = fmt.Sprintf("it could not be killed, as the server did not confirm that it is still maintd's; "+
+				"check that, and run KILL %d yourself", l.Session)
 		}
 		problems[l.Session] = problem
 	}

@@ -98,13 +98,15 @@ func explainLogin(dsn DSN, err error) error {
 	case says(err, "TLS Handshake failed"):
 		return explainHandshake(dsn, err)
 	case says(err, "does not support encryption"):
-		return fmt.Errorf("%s does not offer encryption; give it a certificate, or add encrypt=disable to the DSN to send everything in the clear", dsn.Address())
+		return fmt.Errorf("%s does not offer encryption; give it a certificate, "+
+			"or add encrypt=disable to the DSN to send everything in the clear", dsn.Address())
 	case says(err, "Networking_Error"):
 		return Mark(Away, fmt.Errorf("cannot reach the Kerberos KDC for %s: %w; check the realm's kdc in krb5.conf", dsn.Address(), err))
 	case says(err, "krb5", "[Root cause:", "KRB Error", "keytab", "Credential", "credential cache", "SSPI", "InitializeSecurityContext"):
 		return fmt.Errorf("cannot log in to %s: %w; see docs/connections.md", dsn.Address(), err)
 	case strings.Contains(dsn.params["server"], `\`) && dsn.params["port"] == "":
-		return Mark(Away, fmt.Errorf("cannot reach %s: %w; check that the instance is up and that SQL Server Browser answers on UDP port 1434, or give the instance's port", dsn.Address(), err))
+		return Mark(Away, fmt.Errorf("cannot reach %s: %w; check that the instance is up "+
+			"and that SQL Server Browser answers on UDP port 1434, or give the instance's port", dsn.Address(), err))
 	}
 	return Mark(Away, fmt.Errorf("cannot reach %s: %w; check the host and port, and that the server is up", dsn.Address(), err))
 }

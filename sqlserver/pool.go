@@ -41,15 +41,15 @@ type Pool struct {
 	lost    atomic.Bool
 	retried bool
 
-	learning turn
+	learning slowMutex
 	server   atomic.Pointer[Server]
 
-	// life ends when the pool is closed, and with it what goes on in the background.
+	// ctx ends when the pool is closed, and with it what goes on in the background.
+	ctx        context.Context
+	cancel     context.CancelFunc
 	background sync.WaitGroup
 	peerLogin  func() backgroundLogin
-	life       context.Context
-	die        context.CancelFunc
-	asking     turn
+	asking     slowMutex
 	timeouts   atomic.Int64 // of exchanges that the server could not be asked about
 
 	stalls stalls
@@ -60,28 +60,28 @@ type Pool struct {
 	closed bool
 }
 
-// turn is a mutex that is held across the network, so a waiter must be able to give up.
-type turn chan struct{}
+// slowMutex is a mutex that is held across the network, so a waiter must be able to give up.
+type slowMutex chan struct{}
 
-func (t turn) take(ctx context.Context) error {
+func (m slowMutex) lock(ctx context.Context) error {
 	select {
-	case t <- struct{}{}:
+	case m <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-func (t turn) give() { <-t }
+func (m slowMutex) unlock() { <-m }
 
 // NewPool returns a pool that the caller closes. A nil dialer uses the network.
 func NewPool(dsn DSN, dialer Dialer) *Pool {
 	if dialer == nil {
 		dialer = &net.Dialer{KeepAlive: 30 * time.Second}
 	}
-	p := &Pool{dsn: dsn, dialer: dialer, token: rand.Text(), learning: make(turn, 1), asking: make(turn, 1)}
+	p := &Pool{dsn: dsn, dialer: dialer, token: rand.Text(), learning: make(slowMutex, 1), asking: make(slowMutex, 1)}
 	p.peerLogin = sync.OnceValue(p.logInBackground)
-	p.life, p.die = context.WithCancel(context.Background())
+	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p
 }
 
@@ -106,7 +106,7 @@ func (p *Pool) Catalog(ctx context.Context, database string) (*Session, error) {
 	return p.get(ctx, database, readUncommitted, p.brief())
 }
 
-func (p *Pool) get(ctx context.Context, database, isolation string, limits patience) (*Session, error) {
+func (p *Pool) get(ctx context.Context, database, isolation string, limits timeLimits) (*Session, error) {
 	server, err := p.Server(ctx)
 	if err != nil {
 		return nil, err
@@ -116,15 +116,17 @@ func (p *Pool) get(ctx context.Context, database, isolation string, limits patie
 	enter := LockTimeoutSQL(LockTimeout) + " SET DEADLOCK_PRIORITY LOW; SET TRANSACTION ISOLATION LEVEL " + isolation + ";"
 	loginTo := database
 	if server.Edition != AzureDatabase {
-		enter, loginTo = enter+" USE "+Name(cmp.Or(database, "master"))+";", ""
+		enter += " USE " + Name(cmp.Or(database, "master")) + ";"
+		loginTo = ""
 	}
 	for {
-		s, reused := p.take(loginTo), true
-		if s == nil {
-			if s, err = p.open(ctx, loginTo); err != nil {
+		s := p.take(loginTo)
+		reused := s != nil
+		if !reused {
+			s, err = p.open(ctx, loginTo)
+			if err != nil {
 				return nil, err
 			}
-			reused = false
 		}
 		s.entered = database
 		_, err := s.exec(ctx, limits, enter)
@@ -151,7 +153,9 @@ func (p *Pool) open(ctx context.Context, database string) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.pool, s.database, s.mark = p, database, make([]byte, markLength)
+	s.pool = p
+	s.database = database
+	s.mark = make([]byte, markLength)
 	rand.Read(s.mark)
 	copy(s.mark, markPrefix+p.token)
 	s.mark[markLength-1] |= 1 // the server may drop trailing zeros
@@ -210,9 +214,9 @@ func (p *Pool) put(s *Session) bool {
 
 // Close logs the idle sessions out, and the others when they are released.
 func (p *Pool) Close() {
-	p.die()
+	p.cancel()
 	p.asking <- struct{}{}
-	p.asking.give()
+	p.asking.unlock()
 	p.background.Wait()
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -49,7 +49,7 @@ func (s *Session) Row(ctx context.Context, query string, fields ...any) error {
 	return err
 }
 
-func query[Row any](ctx context.Context, s *Session, limits patience, text string, fields func(*Row) []any, args ...any) ([]Row, error) {
+func query[Row any](ctx context.Context, s *Session, limits timeLimits, text string, fields func(*Row) []any, args ...any) ([]Row, error) {
 	scan := func(rows *sql.Rows, row *Row) error { return rows.Scan(fields(row)...) }
 	return readRows(ctx, s, limits, text, scan, args...)
 }
@@ -57,7 +57,7 @@ func query[Row any](ctx context.Context, s *Session, limits patience, text strin
 // scanner copies the current row of an answer.
 type scanner[Row any] func(*sql.Rows, *Row) error
 
-func readRows[Row any](ctx context.Context, s *Session, limits patience, text string, scan scanner[Row], args ...any) ([]Row, error) {
+func readRows[Row any](ctx context.Context, s *Session, limits timeLimits, text string, scan scanner[Row], args ...any) ([]Row, error) {
 	var all []Row
 	refused := false
 	err := s.exchange(ctx, limits, func() error {

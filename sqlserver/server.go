@@ -88,10 +88,10 @@ func CaseSensitive(collation string) bool {
 // Server returns the server's facts, connecting to read them the first time.
 func (p *Pool) Server(ctx context.Context) (Server, error) {
 	if p.server.Load() == nil {
-		if err := p.learning.take(ctx); err != nil {
+		if err := p.learning.lock(ctx); err != nil {
 			return Server{}, err
 		}
-		defer p.learning.give()
+		defer p.learning.unlock()
 	}
 	if known := p.server.Load(); known != nil {
 		return *known, nil
@@ -133,7 +133,7 @@ func (p *Pool) logInBackground() backgroundLogin {
 	login := backgroundLogin{time.Now(), make(chan struct{})}
 	p.background.Go(func() {
 		defer close(login.done)
-		_, _ = p.Server(p.life) // the server's own run says why it cannot be reached
+		_, _ = p.Server(p.ctx) // the server's own run says why it cannot be reached
 	})
 	return login
 }
@@ -162,18 +162,21 @@ func readServer(ctx context.Context, s *Session) (Server, error) {
 	if err != nil {
 		return server, err
 	}
-	server.Continuous, server.CaseSensitive = updates == "Continuous", CaseSensitive(collation)
+	server.Continuous = updates == "Continuous"
+	server.CaseSensitive = CaseSensitive(collation)
 	if _, err := fmt.Sscanf(version, "%d.%d.%d", &server.Major, new(int), &server.Build); err != nil {
 		return server, fmt.Errorf("cannot read the server's version %q", version)
 	}
 	switch {
 	case !server.Enterprise() && server.Edition != Standard && server.Edition != Express:
-		return server, fmt.Errorf("engine edition %d is not supported; maintd works with SQL Server, Azure SQL Database and Managed Instance", server.Edition)
+		return server, fmt.Errorf("engine edition %d is not supported; "+
+			"maintd works with SQL Server, Azure SQL Database and Managed Instance", server.Edition)
 	case !server.Since(2016):
 		return server, fmt.Errorf("version %s is not supported; maintd needs SQL Server 2016 or later", version)
 	case server.Edition == AzureDatabase:
 		// It has no msdb. Its master tells nothing of the other databases, and cpu_count may be the host's.
-		server.SeesSessions, server.Boot = true, "none"
+		server.SeesSessions = true
+		server.Boot = "none"
 		return server, nil
 	}
 	if err := s.Row(ctx, instanceQuery, &server.MaxDOP, &server.HidesDatabases, &server.AmazonRDS); err != nil {
@@ -188,7 +191,8 @@ func readServer(ctx context.Context, s *Session) (Server, error) {
 	// tempdb is made anew at each start, and every login sees it.
 	var created time.Time
 	var broker string
-	err = s.Row(ctx, "SELECT create_date, ISNULL(CAST(service_broker_guid AS nvarchar(36)), N'') FROM sys.databases WHERE name = N'tempdb'", &created, &broker)
+	err = s.Row(ctx, "SELECT create_date, ISNULL(CAST(service_broker_guid AS nvarchar(36)), N'') "+
+		"FROM sys.databases WHERE name = N'tempdb'", &created, &broker)
 	if err != nil {
 		return server, err
 	}
@@ -200,7 +204,8 @@ func readServer(ctx context.Context, s *Session) (Server, error) {
 	if Denied(err) {
 		return server, nil
 	}
-	server.SeesSessions, server.Cores = true, min(cpus, schedulers)
+	server.SeesSessions = true
+	server.Cores = min(cpus, schedulers)
 	return server, err
 }
 

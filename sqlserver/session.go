@@ -27,9 +27,9 @@ type Session struct {
 	sees      *bool  // other sessions; nil until that is known
 
 	// working is set from the start of lengthy work until it is known to have
-	// ended. badge is the application lock that shows it to a blind login.
-	working bool
-	badge   badge
+	// ended. workLock is the application lock that shows it to a blind login.
+	working  bool
+	workLock workLock
 
 	pool    *Pool
 	db      *sql.DB
@@ -55,25 +55,26 @@ func (s *Session) Work(ctx context.Context, statement string) ([]string, error) 
 		return nil, err
 	}
 	if !sees {
-		statement = s.wearBadge(statement)
+		statement = s.underWorkLock(statement)
 	}
 	return s.Script(ctx, statement)
 }
 
-// wearBadge has a statement hold an application lock while it runs. Any login
+// underWorkLock has a statement hold an application lock while it runs. Any login
 // can see that, so it stands in for the request.
-func (s *Session) wearBadge(statement string) string {
-	s.badge = badge{resource: markPrefix + "at-work:" + rand.Text()}
-	take, release := "EXEC "+takeLockCall(s.badge.resource, 0), "EXEC "+releaseLockCall(s.badge.resource)
+func (s *Session) underWorkLock(statement string) string {
+	s.workLock = workLock{resource: markPrefix + "at-work:" + rand.Text()}
+	take := "EXEC " + takeLockCall(s.workLock.resource, 0)
+	release := "EXEC " + releaseLockCall(s.workLock.resource)
 	if strings.HasPrefix(statement, "DBCC") { // it must go on past its errors
-		s.badge.mayLinger = true
+		s.workLock.mayLinger = true
 		return fmt.Sprintf("%s;\n%s;\n%s", take, statement, release)
 	}
 	return fmt.Sprintf("%s;\nBEGIN TRY\n%s;\n%s;\nEND TRY BEGIN CATCH %[3]s; THROW; END CATCH", take, statement, release)
 }
 
-// badge is the application lock of a blind login's statement. Its resource is empty if there is none.
-type badge struct {
+// workLock is the application lock of a blind login's statement. Its resource is empty if there is none.
+type workLock struct {
 	resource string
 	// mayLinger is set if an error that ends the batch leaves it held.
 	mayLinger bool
@@ -89,12 +90,13 @@ func (s *Session) beginWork() (end func()) {
 	s.working = true
 	return func() {
 		if !s.lost {
-			s.working, s.badge = false, badge{}
+			s.working = false
+			s.workLock = workLock{}
 		}
 	}
 }
 
-func (s *Session) exec(ctx context.Context, limits patience, batch string) ([]string, error) {
+func (s *Session) exec(ctx context.Context, limits timeLimits, batch string) ([]string, error) {
 	sink := &messageSink{}
 	err := s.exchange(ctx, limits, func() error {
 		_, err := s.conn.ExecContext(context.WithValue(ctx, sinkKey{}, sink), batch)
@@ -104,7 +106,7 @@ func (s *Session) exec(ctx context.Context, limits patience, batch string) ([]st
 }
 
 // exchange is the only way to the driver.
-func (s *Session) exchange(ctx context.Context, limits patience, talk func() error) error {
+func (s *Session) exchange(ctx context.Context, limits timeLimits, talk func() error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -145,7 +147,7 @@ func LockTimeoutSQL(timeout time.Duration) string {
 }
 
 // Lost reports whether the connection broke, or a cancel went unconfirmed. The
-// server may then still be at work: Pool.End settles that.
+// server may then still be at work: Pool.End sees to that.
 func (s *Session) Lost() bool { return s.lost }
 
 const errShutdown = 6005

@@ -11,8 +11,8 @@ import (
 // about the request, and how often it asks from then on.
 const askInterval = 5 * time.Second
 
-// patience says how long an exchange may take.
-type patience struct {
+// timeLimits say how long an exchange may take.
+type timeLimits struct {
 	// silence is how long it may go without a sign of life: a byte of its
 	// reply or, if asks is set, another session's sight of its request.
 	silence time.Duration
@@ -23,18 +23,18 @@ type patience struct {
 
 var (
 	// instant is for what a healthy server answers at once, as the watchdog's own question.
-	instant = patience{silence: loginTimeout}
+	instant = timeLimits{silence: loginTimeout}
 	// lengthy is for maintenance work. Its silence is reached only where the server cannot be asked.
-	lengthy = patience{silence: 24 * time.Hour, asks: true}
+	lengthy = timeLimits{silence: 24 * time.Hour, asks: true}
 )
 
 // brief is for everything else, such as reading a catalog. Where the login
 // cannot see its requests, a slow answer looks like a lost one.
-func (p *Pool) brief() patience {
+func (p *Pool) brief() timeLimits {
 	if p.server.Load() == nil {
 		return instant // there is no other session yet
 	}
-	limits := patience{silence: 5 * time.Minute, asks: true, total: 15 * time.Minute}
+	limits := timeLimits{silence: 5 * time.Minute, asks: true, total: 15 * time.Minute}
 	if p.retried {
 		limits.silence = 30 * time.Second << min(p.timeouts.Load(), 5)
 	}
@@ -57,11 +57,13 @@ const (
 // ErrSilent is wrapped when a connection is given up for want of a reply.
 var ErrSilent = errors.New("no answer")
 
-// watch closes the session's connection if an exchange outlasts its patience,
+// watch closes the session's connection if an exchange outlasts its limits,
 // or if its request is gone and no reply has come. The exchange ends by calling
 // stop, which says why the connection was closed, if it was.
-func (s *Session) watch(limits patience) (stop func() error) {
-	began, ended, verdict := time.Now(), make(chan struct{}), make(chan error, 1)
+func (s *Session) watch(limits timeLimits) (stop func() error) {
+	began := time.Now()
+	ended := make(chan struct{})
+	verdict := make(chan error, 1)
 	timer := time.AfterFunc(askInterval, func() {
 		err := s.awaitTrouble(began, limits, ended)
 		if err != nil {
@@ -79,13 +81,15 @@ func (s *Session) watch(limits patience) (stop func() error) {
 }
 
 // awaitTrouble returns nil once the exchange has ended.
-func (s *Session) awaitTrouble(began time.Time, limits patience, ended <-chan struct{}) error {
-	alive, asked := began, began
+func (s *Session) awaitTrouble(began time.Time, limits timeLimits, ended <-chan struct{}) error {
+	alive := began
+	asked := began
 	missed := false // the request was gone at the last look, when its reply may have been on its way
 	for {
 		seen := unknown
 		if limits.asks && s.sockets.heard().Before(time.Now().Add(-askInterval/2)) {
-			answer, r := make(chan sighting, 1), s.request()
+			answer := make(chan sighting, 1)
+			r := s.request()
 			go func() { answer <- s.pool.sight(r) }()
 			select {
 			case seen = <-answer:
@@ -93,7 +97,8 @@ func (s *Session) awaitTrouble(began time.Time, limits patience, ended <-chan st
 				return nil
 			}
 		}
-		now, heard := time.Now(), s.sockets.heard()
+		now := time.Now()
+		heard := s.sockets.heard()
 		if heard.After(alive) {
 			alive = heard
 		}
@@ -110,7 +115,8 @@ func (s *Session) awaitTrouble(began time.Time, limits patience, ended <-chan st
 			}
 			return fmt.Errorf("%w within %s", ErrSilent, limits.silence)
 		}
-		missed, asked = seen == gone, now
+		missed = seen == gone
+		asked = now
 		select {
 		case <-time.After(askInterval):
 		case <-ended:
@@ -124,21 +130,21 @@ type request struct {
 	session   int
 	loginTime time.Time
 	database  string
-	badge     badge
+	workLock  workLock
 }
 
 func (s *Session) request() request {
-	return request{s.ID, s.loginTime, s.entered, s.badge}
+	return request{s.ID, s.loginTime, s.entered, s.workLock}
 }
 
 // sight looks for a request. The pool's watchdogs take turns, and so share one session.
 func (p *Pool) sight(r request) sighting {
-	ctx, cancel := context.WithTimeout(p.life, 2*loginTimeout)
+	ctx, cancel := context.WithTimeout(p.ctx, 2*loginTimeout)
 	defer cancel()
-	if p.asking.take(ctx) != nil {
+	if p.asking.lock(ctx) != nil {
 		return unknown
 	}
-	defer p.asking.give()
+	defer p.asking.unlock()
 	seen, err := p.look(ctx, r)
 	if err != nil {
 		return unknown
@@ -147,8 +153,9 @@ func (p *Pool) sight(r request) sighting {
 }
 
 func (p *Pool) look(ctx context.Context, r request) (sighting, error) {
-	database, azure := r.database, p.server.Load().Edition == AzureDatabase
-	if !azure && r.badge.resource == "" {
+	database := r.database
+	azure := p.server.Load().Edition == AzureDatabase
+	if !azure && r.workLock.resource == "" {
 		database = "" // any database shows every request
 	}
 	s, err := p.get(ctx, database, readUncommitted, instant)
@@ -156,9 +163,9 @@ func (p *Pool) look(ctx context.Context, r request) (sighting, error) {
 		return unknown, err
 	}
 	defer s.Release()
-	if r.badge.resource != "" {
-		held, err := s.lockHeld(ctx, r.badge.resource)
-		if held && r.badge.mayLinger {
+	if r.workLock.resource != "" {
+		held, err := s.lockHeld(ctx, r.workLock.resource)
+		if held && r.workLock.mayLinger {
 			return unknown, err
 		}
 		return sightingOf(held), err

@@ -66,13 +66,15 @@ func (s *Store) own() (err error) {
 	if err != nil {
 		return err
 	}
-	if s.lock, err = tryLock(filepath.Join(s.dir, lockFile)); err != nil {
+	s.lock, err = tryLock(filepath.Join(s.dir, lockFile))
+	if err != nil {
 		return err
 	}
 	if err := makePrivateFiles(s.dir, files); err != nil {
 		return err
 	}
-	if s.writer, err = startWriter(s.dir); err != nil {
+	s.writer, err = startWriter(s.dir)
+	if err != nil {
 		return err
 	}
 	s.readers, err = openDatabase(s.dir, readerSettings)
@@ -85,7 +87,8 @@ func (s *Store) visit() (err error) {
 	} else if err != nil {
 		return err
 	}
-	if s.readers, err = openDatabase(s.dir, readerSettings); err != nil {
+	s.readers, err = openDatabase(s.dir, readerSettings)
+	if err != nil {
 		return err
 	}
 	return requireCurrentFormat(context.Background(), s.readers)

@@ -75,7 +75,8 @@ func (tx *Tx) prepare(query string) (*sql.Stmt, error) {
 		tx.scope = savepoint
 		w.control("SAVEPOINT write")
 	} else if tx.scope == noStatements {
-		tx.scope, w.begun = wholeTransaction, true
+		tx.scope = wholeTransaction
+		w.begun = true
 		w.control("BEGIN IMMEDIATE")
 	}
 	return tx.writer.prepare(query)

@@ -61,7 +61,8 @@ func (w *writer) connect(ctx context.Context) (err error) {
 	if err := migrate(ctx, w.db); err != nil {
 		return err
 	}
-	if w.files, err = pinFiles(w.dir); err != nil {
+	w.files, err = pinFiles(w.dir)
+	if err != nil {
 		return err
 	}
 	w.conn, err = w.db.Conn(ctx)
@@ -127,7 +128,8 @@ func (w *writer) run(r *request) {
 	if w.failure != nil {
 		return
 	}
-	if r.err = w.check(r.fn(&r.tx)); r.err != nil {
+	r.err = w.check(r.fn(&r.tx))
+	if r.err != nil {
 		r.tx.undo()
 	} else {
 		r.tx.keep()
@@ -139,7 +141,8 @@ func (w *writer) commit() {
 		return
 	}
 	w.begun = false
-	if w.control("COMMIT"); w.failure != nil {
+	w.control("COMMIT")
+	if w.failure != nil {
 		// SQLite may have rolled back by itself already.
 		_, _ = w.conn.ExecContext(context.Background(), "ROLLBACK")
 		return

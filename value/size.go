@@ -51,7 +51,8 @@ func (s Size) String() string {
 		if s == 0 || s%KB != 0 {
 			break
 		}
-		s, unit = s/KB, string(prefix)+"B"
+		s /= KB
+		unit = string(prefix) + "B"
 	}
 	return strconv.FormatInt(int64(s), 10) + unit
 }

@@ -45,7 +45,8 @@ func ReadSecret(env, file string) (string, error) {
 		return "", fmt.Errorf("the environment variable %s is not set", env)
 	}
 	secret, err := ReadText(file, 64<<10)
-	if secret = strings.TrimRight(secret, "\r\n"); err == nil && secret == "" {
+	secret = strings.TrimRight(secret, "\r\n")
+	if err == nil && secret == "" {
 		err = fmt.Errorf("%s is empty", file)
 	}
 	return secret, err

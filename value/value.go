@@ -45,7 +45,8 @@ func (d *Duration) UnmarshalText(text []byte) error {
 		part := durationPart.FindStringSubmatch(rest)
 		var unit time.Duration
 		if part != nil {
-			if unit = durationUnits[part[2]]; unit == 0 && len(part[2]) > 2 {
+			unit = durationUnits[part[2]]
+			if unit == 0 && len(part[2]) > 2 {
 				unit = durationUnits[strings.TrimSuffix(part[2], "s")]
 			}
 		}
@@ -54,7 +55,8 @@ func (d *Duration) UnmarshalText(text []byte) error {
 		}
 		count, _ := strconv.ParseFloat(part[1], 64)
 		milliseconds += count * float64(unit.Milliseconds())
-		if rest = rest[len(part[0]):]; rest == "" {
+		rest = rest[len(part[0]):]
+		if rest == "" {
 			break
 		}
 	}
@@ -70,7 +72,8 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 
 // String is exact to the millisecond and leaves out units that are zero: 1d12h.
 func (d Duration) String() string {
-	text, rest := "", time.Duration(d)
+	text := ""
+	rest := time.Duration(d)
 	for _, name := range []string{"d", "h", "m", "s", "ms"} {
 		if unit := durationUnits[name]; rest >= unit {
 			text += strconv.FormatInt(int64(rest/unit), 10) + name

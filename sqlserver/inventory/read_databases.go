@@ -97,10 +97,13 @@ func readDatabases(ctx context.Context, s *sqlserver.Session, server sqlserver.S
 	}
 	databases := make([]Database, len(rows))
 	for i, r := range rows {
-		r.State, r.Recovery, r.CaseSensitive = strings.ToLower(r.State), strings.ToLower(r.Recovery), sqlserver.CaseSensitive(r.collation)
+		r.State = strings.ToLower(r.State)
+		r.Recovery = strings.ToLower(r.Recovery)
+		r.CaseSensitive = sqlserver.CaseSensitive(r.collation)
 		r.Replicated = hasGroups && r.replicaID != ""
 		if server.ContainedGroup != "" && r.Name != "tempdb" && r.Name != "model" { // replica_id may be NULL there
-			r.Replicated, r.Contained = true, r.builtIn()
+			r.Replicated = true
+			r.Contained = r.builtIn()
 		}
 		r.Secondary = r.notPrimary || r.madeReadOnly && r.State == "online"
 		r.Forwarder = r.Secondary && r.Replicated && asksRole && !r.notPrimary

@@ -52,7 +52,8 @@ func (d *Database) join(own groupMember, sides map[string]role) {
 	}
 	side, distributed := sides[strings.ToLower(d.Group)]
 	if side == secondaryRole && !d.Secondary {
-		d.Secondary, d.Forwarder = true, true
+		d.Secondary = true
+		d.Forwarder = true
 	}
 	if distributed && side != primaryRole && d.Secondary {
 		d.Forwarded = true
@@ -71,7 +72,8 @@ const rolesQuery = "SELECT CAST(replica_id AS nvarchar(36)), ISNULL(role, 0) FRO
 
 // readSides returns the role of each group that is in a distributed one, by its name in lower case.
 func readSides(ctx context.Context, s *sqlserver.Session, server sqlserver.Server, members []groupMember) (map[string]role, error) {
-	sides, names := map[string]role{}, map[string]string{}
+	sides := map[string]role{}
+	names := map[string]string{}
 	for _, m := range members {
 		if m.distributed {
 			names[m.id] = strings.ToLower(m.name)

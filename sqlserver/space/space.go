@@ -118,12 +118,14 @@ func Data(ctx context.Context, s *sqlserver.Session, server sqlserver.Server, fi
 // within replaces the files' limits by that of a database of Azure SQL Database,
 // which has one filegroup and adds files as it needs them. Hyperscale reports -1.
 func (r Room) within(maxBytes int64) Room {
-	limit, used := int64(largestDataFile), r.Used()
+	limit := int64(largestDataFile)
+	used := r.Used()
 	if maxBytes > 0 {
 		limit = max(maxBytes/pageBytes, used)
 	}
 	r.Size = min(r.Size, limit)
-	r.Free, r.Growth = r.Size-used, limit-r.Size
+	r.Free = r.Size - used
+	r.Growth = limit - r.Size
 	return r
 }
 
@@ -150,7 +152,8 @@ func readFiles(ctx context.Context, s *sqlserver.Session, server sqlserver.Serve
 
 // sum adds the files up. Those on one volume share its free space.
 func sum(files []file, largest int64) Room {
-	room, taken := Room{Volumes: map[Volume]int64{}}, map[Volume]int64{}
+	room := Room{Volumes: map[Volume]int64{}}
+	taken := map[Volume]int64{}
 	for _, f := range files {
 		room.Filegroup = max(room.Filegroup, f.filegroup)
 		room.Size += f.size

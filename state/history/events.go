@@ -47,7 +47,8 @@ func (l Log) Events(run int64) ([]Event, error) {
 }
 
 func (l Log) events(where string, args ...any) ([]Event, error) {
-	return state.Query(l.store, "SELECT run, step, kind, started, at, reader, text FROM events WHERE "+where+" ORDER BY id", func(e *Event) []any {
-		return []any{&e.Run, &e.Step, &e.Kind, instant{&e.Started}, instant{&e.At}, &e.Reader, &e.Text}
+	query := "SELECT run, step, kind, started, at, reader, text FROM events WHERE " + where + " ORDER BY id"
+	return state.Query(l.store, query, func(e *Event) []any {
+		return []any{&e.Run, &e.Step, &e.Kind, storedTime{&e.Started}, storedTime{&e.At}, &e.Reader, &e.Text}
 	}, args...)
 }

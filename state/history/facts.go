@@ -48,7 +48,8 @@ func SaveFacts(tx *state.Tx, facts ...Fact) (err error) {
 		if f.Value == nil {
 			err = exec(tx, "DELETE FROM facts WHERE kind = ? AND db = ? AND server = ? AND key = ?", f.Kind, f.Database, f.Server, f.Key)
 		} else {
-			err = exec(tx, "INSERT OR REPLACE INTO facts (kind, db, server, key, value) VALUES (?, ?, ?, ?, ?)", f.Kind, f.Database, f.Server, f.Key, string(f.Value))
+			err = exec(tx, "INSERT OR REPLACE INTO facts (kind, db, server, key, value) VALUES (?, ?, ?, ?, ?)",
+				f.Kind, f.Database, f.Server, f.Key, string(f.Value))
 		}
 		if err != nil {
 			return err

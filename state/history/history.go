@@ -33,16 +33,16 @@ func micros(t time.Time) int64 {
 	return t.UnixMicro()
 }
 
-// instant scans what micros stored.
-type instant struct{ into *time.Time }
+// storedTime scans what micros stored.
+type storedTime struct{ into *time.Time }
 
-func (i instant) Scan(column any) error {
+func (s storedTime) Scan(column any) error {
 	n, ok := column.(int64)
 	if !ok {
 		return fmt.Errorf("a time is stored as %T", column)
 	}
 	if n != 0 {
-		*i.into = time.UnixMicro(n)
+		*s.into = time.UnixMicro(n)
 	}
 	return nil
 }

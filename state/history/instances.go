@@ -37,7 +37,8 @@ func SplitInstance(tx *state.Tx, from, to, server string, lastRun int64) error {
  AND started <= 1000 + 1e6 * unixepoch(facts.value ->> 'recorded', 'subsec') ORDER BY started DESC LIMIT 1)`
 	return errors.Join(
 		exec(tx, "UPDATE OR REPLACE facts SET server = ?2 WHERE server = ?1 AND "+ownRun, from, to, server, lastRun),
-		exec(tx, "INSERT OR IGNORE INTO facts SELECT kind, db, ?2, key, value FROM facts WHERE server = ?1 AND kind = ?3", from, to, Corruption),
+		exec(tx, "INSERT OR IGNORE INTO facts SELECT kind, db, ?2, key, value FROM facts WHERE server = ?1 AND kind = ?3",
+			from, to, Corruption),
 		exec(tx, "UPDATE runs SET instance = ?2 WHERE instance = ?1 AND server = ?3 AND id <= ?4", from, to, server, lastRun),
 	)
 }

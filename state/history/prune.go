@@ -17,8 +17,10 @@ const (
 // Prune deletes the runs that started before a time. Each job's last success
 // stays, as does a run that may have left sessions behind.
 func (l Log) Prune(ctx context.Context, before time.Time) error {
-	old, err := state.Column[int64](l.store, `SELECT id FROM runs AS r INDEXED BY runs_by_start WHERE started < ? AND outcome <> 'running' AND token = ''
-AND id NOT IN (`+newestOfEachSort+` SELECT max(id) FROM newest CROSS JOIN runs USING (id) WHERE outcome = 'succeeded' AND `+whole+` GROUP BY job, server, part)`,
+	old, err := state.Column[int64](l.store, `SELECT id FROM runs AS r INDEXED BY runs_by_start
+WHERE started < ? AND outcome <> 'running' AND token = ''
+AND id NOT IN (`+newestOfEachSort+` SELECT max(id) FROM newest CROSS JOIN runs USING (id)
+ WHERE outcome = 'succeeded' AND `+whole+` GROUP BY job, server, part)`,
 		micros(before))
 	for err == nil && len(old) > 0 && ctx.Err() == nil {
 		err = l.store.Write(func(tx *state.Tx) (err error) {

@@ -82,7 +82,8 @@ func BeginRun(tx *state.Tx, r *Run) error {
 	}
 	return tx.QueryRow(`INSERT INTO runs (job, part, task, server, cause, spec, outcome, started, window_open, window_close)
 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
-		r.Job, r.Part, r.Task, r.Server, cause, r.Spec, r.Outcome, micros(r.Started), micros(r.WindowOpen), micros(r.WindowClose)).Scan(&r.ID)
+		r.Job, r.Part, r.Task, r.Server, cause, r.Spec, r.Outcome,
+		micros(r.Started), micros(r.WindowOpen), micros(r.WindowClose)).Scan(&r.ID)
 }
 
 // SaveRun records what has been learnt of a run since it began.
@@ -91,7 +92,8 @@ func SaveRun(tx *state.Tx, r Run) error {
 	if err != nil {
 		return err
 	}
-	return exec(tx, `UPDATE runs SET instance = ?, token = ?, outcome = ?, detail = ?, ended = ?, readers = ?, cores = ?, totals = ? WHERE id = ?`,
+	return exec(tx, `UPDATE runs SET instance = ?, token = ?, outcome = ?, detail = ?, ended = ?, readers = ?, cores = ?, totals = ?
+WHERE id = ?`,
 		r.Instance, r.Token, r.Outcome, r.Detail, micros(r.Ended), r.Readers, r.Cores, string(totals), r.ID)
 }
 
@@ -164,7 +166,8 @@ func (l Log) Run(id int64) (Run, error) {
 // outcome, unless it is empty.
 func (l Log) Latest(outcome RunOutcome) ([]Run, error) {
 	return l.runs(`r.id IN (`+newestOfEachSort+`
-SELECT max(id) FROM newest CROSS JOIN runs USING (id) WHERE ?1 IN ('', outcome) AND `+whole+` GROUP BY job, server, part) ORDER BY r.job, r.server`, outcome)
+SELECT max(id) FROM newest CROSS JOIN runs USING (id) WHERE ?1 IN ('', outcome) AND `+whole+` GROUP BY job, server, part)
+ORDER BY r.job, r.server`, outcome)
 }
 
 // LatestEndings returns, for each job on each server, the newest run that ended
@@ -186,7 +189,8 @@ SELECT id FROM last) ORDER BY r.id`)
 var newestOfEachSort = func() string {
 	key := []string{"job", "server", "part", "outcome", "cause"}
 	last := func(where string, by []string) string {
-		return fmt.Sprintf("(SELECT id FROM runs INDEXED BY runs_by_job WHERE %s ORDER BY %s DESC, id DESC LIMIT 1)", where, strings.Join(by, " DESC, "))
+		return fmt.Sprintf("(SELECT id FROM runs INDEXED BY runs_by_job WHERE %s ORDER BY %s DESC, id DESC LIMIT 1)",
+			where, strings.Join(by, " DESC, "))
 	}
 	var hops []string
 	same := ""
@@ -194,7 +198,8 @@ var newestOfEachSort = func() string {
 		hops = slices.Insert(hops, 0, last(same+column+" < p."+column, key[i:]))
 		same += column + " = p." + column + " AND "
 	}
-	return fmt.Sprintf("WITH RECURSIVE newest (id) AS (SELECT %s UNION ALL SELECT coalesce(%s) FROM newest CROSS JOIN runs AS p USING (id))",
+	return fmt.Sprintf("WITH RECURSIVE newest (id) AS (SELECT %s UNION ALL SELECT coalesce(%s) "+
+		"FROM newest CROSS JOIN runs AS p USING (id))",
 		last("1", key), strings.Join(hops, ", "))
 }()
 
@@ -202,12 +207,14 @@ var newestOfEachSort = func() string {
 // Of the others, only whole runs count.
 func (l Log) Series(r Run, count int) ([]Run, error) {
 	return l.runs(`r.id IN (SELECT id FROM runs INDEXED BY runs_by_job
- WHERE job = ? AND server = ? AND part = ? AND (id < ?4 AND `+whole+` OR id = ?4) ORDER BY id DESC LIMIT ?5) ORDER BY r.id`, r.Job, r.Server, r.Part, r.ID, count)
+ WHERE job = ? AND server = ? AND part = ? AND (id < ?4 AND `+whole+` OR id = ?4) ORDER BY id DESC LIMIT ?5) ORDER BY r.id`,
+		r.Job, r.Server, r.Part, r.ID, count)
 }
 
 // Previous returns the run of the same job on the same server before r, if any.
 func (l Log) Previous(r Run) (Run, bool, error) {
-	runs, err := l.runs("r.id = (SELECT max(id) FROM runs WHERE job = ? AND server = ? AND part = ? AND id < ?)", r.Job, r.Server, r.Part, r.ID)
+	runs, err := l.runs("r.id = (SELECT max(id) FROM runs WHERE job = ? AND server = ? AND part = ? AND id < ?)",
+		r.Job, r.Server, r.Part, r.ID)
 	if len(runs) == 0 {
 		return Run{}, false, err
 	}
@@ -216,7 +223,8 @@ func (l Log) Previous(r Run) (Run, bool, error) {
 
 // FailedSince reports whether a later whole run of r's job on its server has failed already.
 func (l Log) FailedSince(r Run) (bool, error) {
-	later, err := l.runs("job = ? AND server = ? AND part = ? AND outcome = 'failed' AND id > ? AND "+whole+" LIMIT 1", r.Job, r.Server, r.Part, r.ID)
+	later, err := l.runs("job = ? AND server = ? AND part = ? AND outcome = 'failed' AND id > ? AND "+whole+" LIMIT 1",
+		r.Job, r.Server, r.Part, r.ID)
 	return len(later) > 0, err
 }
 
@@ -231,12 +239,21 @@ func (l Log) Unswept() ([]Run, error) {
 }
 
 func (l Log) runs(where string, args ...any) ([]Run, error) {
-	return state.Query(l.store, `SELECT id, job, part, task, server, instance, iif(cause = 'partial', 'manual', cause), cause = 'partial',
- spec, token, outcome, detail,
- started, ended, window_open, window_close, readers, cores, totals, token <> '' AND ended > 0 FROM runs AS r WHERE `+where, func(r *Run) []any {
-		return []any{&r.ID, &r.Job, &r.Part, &r.Task, &r.Server, &r.Instance, &r.Trigger, &r.Partial, &r.Spec, &r.Token, &r.Outcome, &r.Detail,
-			instant{&r.Started}, instant{&r.Ended}, instant{&r.WindowOpen}, instant{&r.WindowClose}, &r.Readers, &r.Cores, storedTotals{&r.Totals}, &r.SessionsLeft}
-	}, args...)
+	return state.Query(l.store, "SELECT "+runColumns+" FROM runs AS r WHERE "+where, runFields, args...)
+}
+
+const runColumns = `id, job, part, task, server, instance,
+ iif(cause = 'partial', 'manual', cause), cause = 'partial', spec, token, outcome, detail,
+ started, ended, window_open, window_close,
+ readers, cores, totals, token <> '' AND ended > 0`
+
+func runFields(r *Run) []any {
+	return []any{
+		&r.ID, &r.Job, &r.Part, &r.Task, &r.Server, &r.Instance,
+		&r.Trigger, &r.Partial, &r.Spec, &r.Token, &r.Outcome, &r.Detail,
+		storedTime{&r.Started}, storedTime{&r.Ended}, storedTime{&r.WindowOpen}, storedTime{&r.WindowClose},
+		&r.Readers, &r.Cores, storedTotals{&r.Totals}, &r.SessionsLeft,
+	}
 }
 
 type storedTotals struct{ into *Totals }

@@ -89,20 +89,25 @@ const ofRun = "s.id BETWEEN ?1 << 32 AND (?1 << 32 | 0xFFFFFFFF)"
 
 // AddStep records a step as it is planned.
 func AddStep(tx *state.Tx, s Step) error {
-	return exec(tx, `INSERT INTO steps (id, run, conversation, db, schema_name, table_name, kind, target, reason, pages, carried, sent, outcome, detail)
+	return exec(tx, `INSERT INTO steps
+ (id, run, conversation, db, schema_name, table_name, kind, target, reason, pages, carried, sent, outcome, detail)
 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		stepID(s.Run, s.Number), s.Run, s.Conversation, s.Database, s.Schema, s.Table, s.Kind, s.Target, s.Reason, s.Pages, s.Carried, micros(s.Sent), s.Outcome, s.Detail)
+		stepID(s.Run, s.Number), s.Run, s.Conversation, s.Database, s.Schema, s.Table,
+		s.Kind, s.Target, s.Reason, s.Pages, s.Carried, micros(s.Sent), s.Outcome, s.Detail)
 }
 
 // SaveAttempt records an attempt. With the outcome Waiting, another is to follow.
 func SaveAttempt(tx *state.Tx, run int64, number int, outcome Outcome, detail string, a Attempt) error {
-	return exec(tx, `UPDATE steps SET outcome = ?, detail = ?, attempts = ?, started = ?, ended = ?, reader = ?, cores = ?, session = ?, statement = ?, output = ? WHERE id = ?`,
-		outcome, detail, a.Attempts, micros(a.Started), micros(a.Ended), a.Reader, a.Cores, a.Session, a.Statement, a.Output, stepID(run, number))
+	return exec(tx, `UPDATE steps SET outcome = ?, detail = ?, attempts = ?, started = ?, ended = ?,
+ reader = ?, cores = ?, session = ?, statement = ?, output = ? WHERE id = ?`,
+		outcome, detail, a.Attempts, micros(a.Started), micros(a.Ended),
+		a.Reader, a.Cores, a.Session, a.Statement, a.Output, stepID(run, number))
 }
 
 // SaveInterruption records what is known of a step whose owner died.
 func SaveInterruption(tx *state.Tx, run int64, number int, outcome Outcome, detail string, attempts int) error {
-	return exec(tx, "UPDATE steps SET outcome = ?1, detail = iif(?2 = '', detail, ?2), attempts = ?3 WHERE id = ?4", outcome, detail, attempts, stepID(run, number))
+	return exec(tx, "UPDATE steps SET outcome = ?1, detail = iif(?2 = '', detail, ?2), attempts = ?3 WHERE id = ?4",
+		outcome, detail, attempts, stepID(run, number))
 }
 
 // EndWaiting gives one outcome to the waiting steps of a conversation or, if
@@ -134,7 +139,8 @@ func (l Log) EachStep(f Filter, visit func(Step)) error {
 	c.add(f.Table != "", "s.table_name = ? COLLATE NOCASE", f.Table)
 	c.add(f.Run != 0, "s.id BETWEEN ? AND ?", stepID(f.Run, 0), stepID(f.Run+1, 0)-1)
 	if index := f.stepIndex(); index != "" {
-		return l.steps("steps AS s INDEXED BY "+index+" CROSS JOIN runs AS r ON r.id = s.run"+c.text+" ORDER BY s.id DESC"+f.limit(), visit, c.args...)
+		return l.steps("steps AS s INDEXED BY "+index+" CROSS JOIN runs AS r ON r.id = s.run"+
+			c.text+" ORDER BY s.id DESC"+f.limit(), visit, c.args...)
 	}
 	order := latestStartFirst
 	if f.Server != "" { // its runs come by id, and any other order would sort all their steps
@@ -187,10 +193,17 @@ func (l Log) list(where string, args ...any) ([]Step, error) {
 }
 
 func (l Log) steps(from string, visit func(Step), args ...any) error {
-	return state.Each(l.store, `SELECT s.run, s.id & 0xFFFFFFFF, r.job, r.server, s.conversation, s.db, s.schema_name, s.table_name, s.kind, s.target, s.reason,
- s.pages, s.carried, s.sent, s.outcome, s.detail, s.attempts, s.started, s.ended, s.reader, s.cores, s.session, s.statement, s.output FROM `+from,
-		func(s *Step) []any {
-			return []any{&s.Run, &s.Number, &s.Job, &s.Server, &s.Conversation, &s.Database, &s.Schema, &s.Table, &s.Kind, &s.Target, &s.Reason,
-				&s.Pages, &s.Carried, instant{&s.Sent}, &s.Outcome, &s.Detail, &s.Attempts, instant{&s.Started}, instant{&s.Ended}, &s.Reader, &s.Cores, &s.Session, &s.Statement, &s.Output}
-		}, visit, args...)
+	return state.Each(l.store, "SELECT "+stepColumns+" FROM "+from, stepFields, visit, args...)
+}
+
+const stepColumns = `s.run, s.id & 0xFFFFFFFF, r.job, r.server, s.conversation, s.db, s.schema_name, s.table_name,
+ s.kind, s.target, s.reason, s.pages, s.carried, s.sent, s.outcome, s.detail,
+ s.attempts, s.started, s.ended, s.reader, s.cores, s.session, s.statement, s.output`
+
+func stepFields(s *Step) []any {
+	return []any{
+		&s.Run, &s.Number, &s.Job, &s.Server, &s.Conversation, &s.Database, &s.Schema, &s.Table,
+		&s.Kind, &s.Target, &s.Reason, &s.Pages, &s.Carried, storedTime{&s.Sent}, &s.Outcome, &s.Detail,
+		&s.Attempts, storedTime{&s.Started}, storedTime{&s.Ended}, &s.Reader, &s.Cores, &s.Session, &s.Statement, &s.Output,
+	}
 }

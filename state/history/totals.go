@@ -79,7 +79,8 @@ func (l Log) Sum(run int64, waiting Outcome) (Totals, []TableEnd, error) {
 	var totals Totals
 	var tables []TableEnd
 	index := map[Object]int{}
-	err := state.Each(l.store, `SELECT db, schema_name, table_name, outcome, carried, attempts, started > 0 OR attempts > 0, iif(started > 0 AND ended > 0, ended - started, 0)
+	err := state.Each(l.store, `SELECT db, schema_name, table_name, outcome, carried, attempts,
+ started > 0 OR attempts > 0, iif(started > 0 AND ended > 0, ended - started, 0)
 FROM steps AS s WHERE `+ofRun, func(r *row) []any {
 		return []any{&r.Database, &r.Schema, &r.Table, (*string)(&r.outcome), &r.carried, &r.attempts, &r.started, &r.micros}
 	}, func(r row) {
@@ -89,7 +90,8 @@ FROM steps AS s WHERE `+ofRun, func(r *row) []any {
 		totals.Steps.add(r.outcome)
 		i, seen := index[r.Object]
 		if !seen {
-			i, index[r.Object] = len(tables), len(tables)
+			i = len(tables)
+			index[r.Object] = i
 			tables = append(tables, TableEnd{Object: r.Object})
 		}
 		t := &tables[i]
@@ -97,7 +99,9 @@ FROM steps AS s WHERE `+ofRun, func(r *row) []any {
 			t.Outcome = r.outcome
 		}
 		if !t.Left && (r.outcome == Deferred || r.outcome == Aborted) {
-			t.Left, t.Carried, t.Attempts = true, r.carried, r.attempts
+			t.Left = true
+			t.Carried = r.carried
+			t.Attempts = r.attempts
 		}
 		t.Started = t.Started || r.started
 		t.Elapsed += time.Duration(r.micros) * time.Microsecond
