@@ -33,7 +33,8 @@ func Recall[T any](in Input, kind string) (map[string]T, error) {
 	}
 	values := make(map[string]T, len(facts))
 	for _, fact := range facts {
-		if values[fact.Key], err = Decode[T](fact.Value); err != nil {
+		values[fact.Key], err = Decode[T](fact.Value)
+		if err != nil {
 			return nil, err
 		}
 	}

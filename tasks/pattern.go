@@ -22,7 +22,8 @@ func Split(lists ...string) []string {
 	var entries []string
 	for _, list := range lists {
 		for _, entry := range splitOutsideBrackets(list, ',') {
-			if entry = strings.TrimSpace(entry); entry != "" {
+			entry = strings.TrimSpace(entry)
+			if entry != "" {
 				entries = append(entries, entry)
 			}
 		}
@@ -32,16 +33,19 @@ func Split(lists ...string) []string {
 
 func splitOutsideBrackets(text string, separator byte) []string {
 	var parts []string
-	start, closed := 0, true // after one bracket that is not closed, none is
+	start := 0
+	closed := true // after one bracket that is not closed, none is
 	for i := 0; i < len(text); i++ {
 		switch {
 		case text[i] == '[' && closed:
 			var rest string
-			if _, rest, closed = cutBracketed(text[i:]); closed {
+			_, rest, closed = cutBracketed(text[i:])
+			if closed {
 				i = len(text) - len(rest) - 1
 			}
 		case text[i] == separator:
-			parts, start = append(parts, text[start:i]), i+1
+			parts = append(parts, text[start:i])
+			start = i + 1
 		}
 	}
 	return append(parts, text[start:])
@@ -69,13 +73,16 @@ func parsePattern(text string) (pattern, error) {
 	}
 	p := pattern{""}
 	for text != "" {
-		piece, rest := text[:1], text[1:]
+		piece := text[:1]
+		rest := text[1:]
 		switch piece {
 		case "%":
-			p, piece = append(p, ""), ""
+			p = append(p, "")
+			piece = ""
 		case "[":
 			var closed bool
-			if piece, rest, closed = cutBracketed(text); !closed {
+			piece, rest, closed = cutBracketed(text)
+			if !closed {
 				return nil, errors.New("a [ is not closed; within brackets, write ] as ]]")
 			}
 		}
@@ -126,7 +133,8 @@ func (p pattern) matches(name string, caseSensitive bool) bool {
 		return ok && rest == ""
 	}
 	for _, piece := range p[1 : len(p)-1] {
-		if _, rest, ok = strings.Cut(rest, fold(piece)); !ok {
+		_, rest, ok = strings.Cut(rest, fold(piece))
+		if !ok {
 			return false
 		}
 	}

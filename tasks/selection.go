@@ -38,7 +38,8 @@ func ParseDatabases(entries []string, fallback string) (Databases, error) {
 		case strings.HasPrefix(word, "ag:"):
 			parsed.group = true
 			_, group, _ := strings.Cut(t.text, ":")
-			if parsed.parts[0], err = parsePattern(group); err != nil {
+			parsed.parts[0], err = parsePattern(group)
+			if err != nil {
 				return d, fmt.Errorf("%q: %w", entry, err)
 			}
 		}
@@ -112,9 +113,11 @@ func (d Databases) Select(server sqlserver.Server, all []Database) (selected []D
 	}
 	switch {
 	case server.HidesDatabases && (missing != nil || slices.ContainsFunc(d.terms, databaseTerm.open)):
-		err = fmt.Errorf("%s shows the login only the databases that it owns, so others may be left out; grant it VIEW ANY DATABASE, or select its own by name", server.Name)
+		err = fmt.Errorf("%s shows the login only the databases that it owns, so others may be left out; "+
+			"grant it VIEW ANY DATABASE, or select its own by name", server.Name)
 	case missing != nil:
-		err = fmt.Errorf("no database on %s matches %s; check the spelling, and that the login may see it", server.Name, strings.Join(missing, " or "))
+		err = fmt.Errorf("no database on %s matches %s; check the spelling, and that the login may see it",
+			server.Name, strings.Join(missing, " or "))
 	}
 	return selected, err
 }
@@ -162,13 +165,16 @@ func (o Objects) Wanted() []string {
 // table and, for indexes, index. It adds the entries that match to plan.Matched,
 // unless plan is nil.
 func (o Objects) Includes(plan *Plan, db Database, names ...string) bool {
-	everything, included, excluded := true, false, false
+	everything := true
+	included := false
+	excluded := false
 	for _, t := range o.terms {
 		everything = everything && t.exclude
 		if !t.matchesObject(db, names) {
 			continue
 		}
-		excluded, included = excluded || t.exclude, included || !t.exclude
+		excluded = excluded || t.exclude
+		included = included || !t.exclude
 		if plan != nil && !t.exclude && !slices.Contains(plan.Matched, t.text) {
 			plan.Matched = append(plan.Matched, t.text)
 		}
@@ -178,9 +184,11 @@ func (o Objects) Includes(plan *Plan, db Database, names ...string) bool {
 
 func (t term) matchesObject(db Database, names []string) bool {
 	for i, p := range t.parts {
-		name, caseSensitive := db.Name, false
+		name := db.Name
+		caseSensitive := false
 		if at := len(names) - len(t.parts) + i; at >= 0 {
-			name, caseSensitive = names[at], db.CaseSensitive
+			name = names[at]
+			caseSensitive = db.CaseSensitive
 		}
 		if !p.matches(name, caseSensitive) {
 			return false

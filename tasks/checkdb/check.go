@@ -65,12 +65,16 @@ var commands = map[scope]command{
 
 // effective is the depth less the options that the command does not take.
 func (c check) effective() depth {
-	d, command := c.Depth, commands[c.Scope]
+	d := c.Depth
+	command := commands[c.Scope]
 	if !command.logical {
-		d.DataPurity, d.Extended = false, false
+		d.DataPurity = false
+		d.Extended = false
 	}
 	if !command.reads {
-		d.PhysicalOnly, d.NoIndex, d.TabLock = false, false, d.TabLock && c.Scope != systemCatalog
+		d.PhysicalOnly = false
+		d.NoIndex = false
+		d.TabLock = d.TabLock && c.Scope != systemCatalog
 	}
 	return d
 }
@@ -83,7 +87,8 @@ func (c check) statement(db string, cores int) string {
 	case oneFilegroup:
 		subject = c.Object.Name
 	}
-	d, command := c.effective(), commands[c.Scope]
+	d := c.effective()
+	command := commands[c.Scope]
 	statement := fmt.Sprintf("DBCC %s (%s)", command.name, join(", ", subject, when(d.NoIndex, "NOINDEX")))
 	if c.Scope == systemCatalog {
 		return statement + ";"

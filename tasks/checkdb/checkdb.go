@@ -74,7 +74,8 @@ func (t *Task) check(p tasks.Problems) {
 	p.When(len(t.scopes) == 0, "checks", "names no check; write database or split")
 	p.When(t.does(wholeDatabase) && len(t.scopes) > 1, "checks", "database includes the other checks; give it alone")
 	p.When(logical && t.PhysicalOnly, "physical_only", "cannot go with data_purity or extended_checks")
-	p.When(logical && !t.does(wholeDatabase) && !t.does(oneTable), "checks", "data_purity and extended_checks need a check of the database or of tables")
+	p.When(logical && !t.does(wholeDatabase) && !t.does(oneTable), "checks",
+		"data_purity and extended_checks need a check of the database or of tables")
 	p.When(len(t.Tables) > 0 && !t.does(oneTable), "tables", "needs checks: split or checks: tables")
 	p.When(len(t.Filegroups) > 0 && !t.does(oneFilegroup), "filegroups", "needs checks: filegroups")
 	var err error

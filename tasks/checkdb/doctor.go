@@ -24,6 +24,8 @@ func (t *Task) Protects(_ sqlserver.Server, db tasks.Database) tasks.Protection 
 
 // takes applies the option updateability.
 func (t *Task) takes(db tasks.Database) bool {
-	db.State, db.SingleUser = "online", false // being closed makes it neither
+	// Being closed makes it neither read-only nor writable.
+	db.State = "online"
+	db.SingleUser = false
 	return t.Updateability == "all" || (t.Updateability == "read-only") == (db.Unwritable() != "")
 }

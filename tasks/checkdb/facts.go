@@ -81,7 +81,8 @@ func LastGood(memory tasks.Memory, instance, db string) (time.Time, error) {
 }
 
 func recallRounds(in tasks.Input) (rounds map[string]round, passed map[string]time.Time, err error) {
-	if rounds, err = tasks.Recall[round](in, splitRound); err == nil && len(rounds) > 0 {
+	rounds, err = tasks.Recall[round](in, splitRound)
+	if err == nil && len(rounds) > 0 {
 		passed, err = tasks.Recall[time.Time](in, partChecked)
 	}
 	return rounds, passed, err

@@ -32,7 +32,8 @@ var (
 		`(?i:(?:File \d+\.? )?\(?(?:the )?(?:total )?number of (?:mixed )?extents )`,
 	}, "|") + `)`)
 	// DBCC's last line counts what it found, whatever the errors' numbers.
-	verdict = regexp.MustCompile(`^CHECK[A-Z]+ found (?:[1-9]\d* allocation errors and \d+|0 allocation errors and [1-9]\d*) consistency errors`)
+	verdict = regexp.MustCompile(
+		`^CHECK[A-Z]+ found (?:[1-9]\d* allocation errors and \d+|0 allocation errors and [1-9]\d*) consistency errors`)
 	// Errors that precede a cancel or a broken connection arrive without their
 	// numbers. Most name a page, as (file:page).
 	damageText = regexp.MustCompile(`\(\d+:\d+\)|^(?:Table error|Database error|Check Catalog Msg|Object ID -?\d+, index ID)`)

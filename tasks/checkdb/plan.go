@@ -25,7 +25,8 @@ func (t *Task) Plan(ctx context.Context, in tasks.Input) (tasks.Plan, error) {
 		return tasks.Plan{Skips: []tasks.Skip{skip}}, err
 	}
 	p := planner{Task: t, in: in, maxCores: t.MaxDOP}
-	if p.passed, err = tasks.Recall[time.Time](in, check{Scope: t.scopes[0]}.kind()); err != nil {
+	p.passed, err = tasks.Recall[time.Time](in, check{Scope: t.scopes[0]}.kind())
+	if err != nil {
 		return tasks.Plan{}, err
 	}
 	plan, err := catalog.Read(ctx, in, func(s *sqlserver.Session, db *catalog.Database) (_ tasks.Plan, err error) {
@@ -35,10 +36,12 @@ func (t *Task) Plan(ctx context.Context, in tasks.Input) (tasks.Plan, error) {
 		}
 		return p.decide(db, groups), err
 	})
-	switch class := sqlserver.Classify(err); {
+	class := sqlserver.Classify(err)
+	unreadable := class == sqlserver.Corrupt || class == sqlserver.Unavailable || class == sqlserver.Permanent
+	switch {
 	case err == nil:
 		return plan, nil
-	case t.does(wholeDatabase) && (class == sqlserver.Corrupt || class == sqlserver.Unavailable || class == sqlserver.Permanent) && ctx.Err() == nil:
+	case t.does(wholeDatabase) && unreadable && ctx.Err() == nil:
 		// CHECKDB needs no list of tables, and says itself what is wrong.
 		return p.decide(&catalog.Database{}, nil), nil
 	case class == sqlserver.Corrupt:
@@ -107,11 +110,13 @@ func (p *planner) decide(db *catalog.Database, groups []fileGroup) tasks.Plan {
 		p.table(&t)
 	}
 	var wide []part
-	for _, c := range []check{{Scope: wholeDatabase, Partial: partial}, {Scope: systemCatalog, Tables: checkable}, {Scope: allocationMaps}} {
+	checks := []check{{Scope: wholeDatabase, Partial: partial}, {Scope: systemCatalog, Tables: checkable}, {Scope: allocationMaps}}
+	for _, c := range checks {
 		switch {
 		case !p.does(c.Scope):
 		case c.Scope == systemCatalog && p.in.Database.Secondary:
-			const reason = "could not check the catalog: a secondary refuses CHECKCATALOG; use checks: database, or leave catalog out of the checks"
+			const reason = "could not check the catalog: a secondary refuses CHECKCATALOG; " +
+				"use checks: database, or leave catalog out of the checks"
 			p.plan.Skips = append(p.plan.Skips, tasks.Skip{Reason: reason, Fails: true})
 		default:
 			wide = append(wide, part{c, pages})
@@ -177,7 +182,8 @@ func (p *planner) step(c part) tasks.Step {
 	case !command.reads: // only allocation maps or system tables
 		step.Cost = 0.02
 	case c.Depth.PhysicalOnly:
-		step.Kind, step.Cost = step.Kind+"-physical", 1
+		step.Kind += "-physical"
+		step.Cost = 1
 	}
 	if c.Scope == oneFilegroup {
 		step.Target = c.Object.Name

@@ -47,7 +47,8 @@ func (t *Task) onReplica(ctx context.Context, in tasks.Input) (tasks.Skip, error
 }
 
 func noEvidence(db tasks.Database) string {
-	const cause = ", no replica that would check it answers, and nothing shows a good check within max_age; add one to this job's servers, or "
+	const cause = ", no replica that would check it answers, and nothing shows a good check within max_age; " +
+		"add one to this job's servers, or "
 	if db.Secondary {
 		return cause + "check it on the primary"
 	}
@@ -110,9 +111,10 @@ func (t *Task) findChecker(ctx context.Context, in tasks.Input, names []string) 
 		replicas = in.Others().Reach(ctx, names, peerPatience)
 	}
 	for _, replica := range replicas {
-		checks, _ := sqlserver.Glance(ctx, replica.Pool, "the replica's role", func(ctx context.Context, s *sqlserver.Session) (bool, error) {
+		ask := func(ctx context.Context, s *sqlserver.Session) (bool, error) {
 			return t.checksThere(ctx, s, replica.Pool, in.Database)
-		})
+		}
+		checks, _ := sqlserver.Glance(ctx, replica.Pool, "the replica's role", ask)
 		if checks {
 			return replica.Name
 		}

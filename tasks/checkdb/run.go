@@ -41,7 +41,8 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (tasks.Result, error)
 		return result, sqlserver.Mark(sqlserver.Corrupt, errors.Join(err, x.Memory.Record(found)))
 	}
 	if snapshotFailed(messages, err) {
-		const advice = "could not check: DBCC's snapshot ran out of space or failed; free space on the data volumes, or check at a quieter time"
+		const advice = "could not check: DBCC's snapshot ran out of space or failed; " +
+			"free space on the data volumes, or check at a quieter time"
 		return result, sqlserver.Mark(sqlserver.Exhausted, fmt.Errorf("%s: %w", advice, err))
 	}
 	if err == nil {
@@ -65,7 +66,8 @@ const errTableLocked = 5245
 // check never waits for a lock: it then loses no deadlock, and a timeout is an
 // error. A lock that it needs to begin at all is asked for again each second.
 func (t *Task) send(ctx context.Context, x tasks.Execution, c check) ([]string, error) {
-	timeout, physical := time.Duration(t.LockTimeout), c.effective().PhysicalOnly
+	timeout := time.Duration(t.LockTimeout)
+	physical := c.effective().PhysicalOnly
 	giveUp := time.Now().Add(timeout)
 	if physical {
 		timeout = 0
@@ -126,7 +128,9 @@ func passed(in tasks.Input, c check, result tasks.Result) (tasks.Result, error) 
 		more, standing, err = clearFindings(in, c.Depth)
 	}
 	if len(standing) > 0 {
-		result.Warnings = append(result.Warnings, fmt.Sprintf("%s passed, but its backups are kept until a later whole check passes that is as thorough as the one that found corruption on %s: %s",
+		result.Warnings = append(result.Warnings, fmt.Sprintf(
+			"%s passed, but its backups are kept until a later whole check passes "+
+				"that is as thorough as the one that found corruption on %s: %s",
 			sqlserver.Name(in.Database.Name), standing[0].Began.Format(time.DateOnly), standing[0].Command))
 	}
 	result.Facts = append(more, in.Fact(c.kind(), c.key(), tasks.Encode(in.Now)))

@@ -87,7 +87,8 @@ func (p *planner) modifiedTables(ctx context.Context, s *sqlserver.Session, minP
 	}
 	modified := map[string]bool{}
 	for _, r := range now {
-		table, mark := r.table, r.mark()
+		table := r.table
+		mark := r.mark()
 		if mark != before[table] {
 			modified[table] = before[table] != ""
 			p.plan.Facts = append(p.plan.Facts, p.in.Fact(modificationsFact, table, tasks.Encode(mark)))

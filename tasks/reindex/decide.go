@@ -72,11 +72,13 @@ func (s *Settings) judge(t target) (v verdict) {
 	case s.Measure == byDensity && f.Pages > 0:
 		// Room that the fill factor asks for is not waste.
 		density := 100 * f.Density / float64(cmp.Or(t.FillFactor, 100))
-		v = verdict{s.level(density < float64(s.MediumDensity), density < float64(s.HighDensity)), max(100-density, 0),
-			fmt.Sprintf("page density %.1f%% at fill factor %d", f.Density, cmp.Or(t.FillFactor, 100))}
+		v.actions = s.level(density < float64(s.MediumDensity), density < float64(s.HighDensity))
+		v.badness = max(100-density, 0)
+		v.reason = fmt.Sprintf("page density %.1f%% at fill factor %d", f.Density, cmp.Or(t.FillFactor, 100))
 	default:
-		v = verdict{s.level(f.Fragmentation >= float64(s.MediumFragmentation), f.Fragmentation >= float64(s.HighFragmentation)), f.Fragmentation,
-			fmt.Sprintf("fragmentation %.1f%%", f.Fragmentation)}
+		v.actions = s.level(f.Fragmentation >= float64(s.MediumFragmentation), f.Fragmentation >= float64(s.HighFragmentation))
+		v.badness = f.Fragmentation
+		v.reason = fmt.Sprintf("fragmentation %.1f%%", f.Fragmentation)
 	}
 	v.reason += fmt.Sprintf(", %d pages", t.Pages)
 	return v
@@ -150,7 +152,8 @@ func (s *Settings) decide(in tasks.Input, sv survey) (d decision) {
 		if refreshed := sv.takeRefreshed(f); len(refreshed) > 0 {
 			f.Instead = append(f.Instead, statistics.Steps(sv.Table, refreshed, sv.MaxCores)...)
 		}
-		d.steps, d.urgency = append(d.steps, f.step(reason)), max(d.urgency, option.Urgency(v.badness, t.Reads))
+		d.steps = append(d.steps, f.step(reason))
+		d.urgency = max(d.urgency, option.Urgency(v.badness, t.Reads))
 		if t.Type == heap && t.Partition == 0 {
 			break // that rebuilds the other indexes too
 		}
@@ -204,7 +207,9 @@ func (s *Settings) fix(in tasks.Input, sv survey, t target, action string) fix {
 		f.MaxCores = sv.MaxCores
 	}
 	if online {
-		f.Resumable, f.Wait, f.AfterWait = s.resumes(in, sv, f), time.Duration(s.LowPriorityWait), s.AbortAfterWait
+		f.Resumable = s.resumes(in, sv, f)
+		f.Wait = time.Duration(s.LowPriorityWait)
+		f.AfterWait = s.AbortAfterWait
 	}
 	// Unless told, the server may make a rebuild resumable by a database setting.
 	if canResume(in.Server) && t.Type != heap && (online || t.Type.btree()) {
@@ -223,7 +228,8 @@ func (sv survey) rebuiltWith(t target) (others []target, pages int64) {
 		return slices.DeleteFunc(slices.Clone(sv.Targets), func(other target) bool { return other.Type == heap }), sv.Pages
 	}
 	// An index that is not partitioned is rebuilt whole.
-	others, pages = slices.Concat(sv.besideHeap[t.Partition], sv.besideHeap[0]), t.Pages
+	others = slices.Concat(sv.besideHeap[t.Partition], sv.besideHeap[0])
+	pages = t.Pages
 	for _, other := range others {
 		pages += other.Pages
 	}

@@ -22,7 +22,8 @@ type Paused struct {
 	Job string
 }
 
-const tableNameQuery = `SELECT s.name, o.name FROM sys.objects AS o JOIN sys.schemas AS s ON s.schema_id = o.schema_id WHERE o.object_id = @p1`
+const tableNameQuery = `SELECT s.name, o.name FROM sys.objects AS o JOIN sys.schemas AS s ON s.schema_id = o.schema_id ` +
+	`WHERE o.object_id = @p1`
 
 // ListPaused lists those of the input's database.
 func ListPaused(ctx context.Context, in tasks.Input) (paused []Paused, err error) {

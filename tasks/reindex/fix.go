@@ -44,7 +44,8 @@ func (f fix) step(reason string) tasks.Step {
 		Stop: tasks.RollsBack, Intent: tasks.Encode(f),
 	}
 	if f.MaxCores > 0 && f.Pages >= parallelPages {
-		step.Parallel, step.MaxCores = true, f.MaxCores
+		step.Parallel = true
+		step.MaxCores = f.MaxCores
 	}
 	if f.keepsProgress() {
 		step.Stop = tasks.KeepsProgress
@@ -78,10 +79,12 @@ func (f fix) statement(cores int) string {
 	if f.Action == reorganize {
 		return f.alter() + " REORGANIZE" + partition + with(f.Options...)
 	}
-	maxDOP, online := fmt.Sprint("MAXDOP = ", cores), "ONLINE = "+onOff(f.Action == rebuildOnline)
+	maxDOP := fmt.Sprint("MAXDOP = ", cores)
+	online := "ONLINE = " + onOff(f.Action == rebuildOnline)
 	var wait []string
 	if f.Wait > 0 {
-		wait = []string{fmt.Sprintf("WAIT_AT_LOW_PRIORITY (MAX_DURATION = %d MINUTES, ABORT_AFTER_WAIT = %s)", f.Wait/time.Minute, strings.ToUpper(f.AfterWait))}
+		wait = []string{fmt.Sprintf("WAIT_AT_LOW_PRIORITY (MAX_DURATION = %d MINUTES, ABORT_AFTER_WAIT = %s)",
+			f.Wait/time.Minute, strings.ToUpper(f.AfterWait))}
 		online += " (" + wait[0] + ")"
 	}
 	if f.Resume {

@@ -144,7 +144,8 @@ func (all indexes) readStoredColumns(ctx context.Context, s *sqlserver.Session) 
 	rows, err := sqlserver.Query(ctx, s, storedColumnsQuery, func(r *row) []any { return []any{&r.table, &r.legacyLOB, &r.sparse} })
 	for _, r := range rows {
 		if own := all.of(r.table); len(own) > 0 && own[0].id <= 1 {
-			own[0].legacyLOB, own[0].sparse = own[0].legacyLOB || r.legacyLOB, own[0].sparse || r.sparse
+			own[0].legacyLOB = own[0].legacyLOB || r.legacyLOB
+			own[0].sparse = own[0].sparse || r.sparse
 		}
 	}
 	return err

@@ -24,11 +24,14 @@ func (sv survey) step() tasks.Step {
 	step := tasks.Step{Kind: "measure", Cost: 0.25, Measures: true, Intent: tasks.Encode(sv)}
 	targets := sv.unmeasured()
 	for _, t := range targets {
-		if step.Pages += t.Pages; sv.samples(t) {
-			step.Kind, step.Cost = "measure-sampled", 0.5
+		step.Pages += t.Pages
+		if sv.samples(t) {
+			step.Kind = "measure-sampled"
+			step.Cost = 0.5
 		}
 	}
-	if step.Target = targets[0].label(); len(targets) > 1 {
+	step.Target = targets[0].label()
+	if len(targets) > 1 {
 		step.Target += fmt.Sprintf(" and %d more", len(targets)-1)
 	}
 	step.Reason = fmt.Sprintf("%d pages that may have changed", step.Pages)
@@ -66,7 +69,8 @@ func measure(ctx context.Context, x tasks.Execution, settings *Settings) (result
 	var lines []string
 	var reads int64
 	for _, t := range sv.Targets {
-		if reads += t.Reads; t.Figures == nil {
+		reads += t.Reads
+		if t.Figures == nil {
 			f, absent, err := sv.scan(ctx, x, t)
 			if err != nil && (ctx.Err() != nil || sqlserver.Classify(err) != sqlserver.Permanent) {
 				result.Skips = nil // the next attempt finds them again
@@ -87,7 +91,8 @@ func measure(ctx context.Context, x tasks.Execution, settings *Settings) (result
 	}
 	sv.Targets = measured
 	d := settings.decide(x.Input, sv)
-	result.Output, result.Next = strings.Join(lines, "\n"), d.steps
+	result.Output = strings.Join(lines, "\n")
+	result.Next = d.steps
 	result.Skips = onTable(x.Schema, x.Table, append(result.Skips, d.skips...))
 	// Even a table in good shape must lose the rank it had while unmeasured.
 	result.Urgency = max(d.urgency, statistics.Urgency(sv.Statistics, reads), math.SmallestNonzeroFloat64)
@@ -110,7 +115,8 @@ func (sv survey) scan(ctx context.Context, x tasks.Execution, t target) (f figur
 		return f, "", failure
 	}
 	if len(rows) == 0 {
-		if _, absent, err = lookUp(ctx, x.Session, sv.Table, t); absent != "" || err != nil {
+		_, absent, err = lookUp(ctx, x.Session, sv.Table, t)
+		if absent != "" || err != nil {
 			return f, absent, err
 		}
 		if failure == nil {
@@ -120,7 +126,9 @@ func (sv survey) scan(ctx context.Context, x tasks.Execution, t target) (f figur
 	}
 	var sum row // of the partitions, with percentages weighted by pages
 	for _, r := range rows {
-		sum.pages, sum.records, sum.forwarded = sum.pages+r.pages, sum.records+r.records, sum.forwarded+r.forwarded
+		sum.pages += r.pages
+		sum.records += r.records
+		sum.forwarded += r.forwarded
 		sum.fragmentation += r.fragmentation * float64(r.pages)
 		sum.density += r.density * float64(r.pages)
 	}

@@ -38,7 +38,9 @@ func (f fix) recordResidue(x tasks.Execution, statement string) error {
 		}
 		r = earlier[f.residueKey()]
 	}
-	r.Job, r.At, r.Fix.Instead = x.Job, x.Now, nil
+	r.Job = x.Job
+	r.At = x.Now
+	r.Fix.Instead = nil
 	return x.Memory.Record(x.Fact(tasks.Residue, f.residueKey(), tasks.Encode(r)))
 }
 
@@ -55,20 +57,24 @@ type operation struct {
 func (op operation) key() string { return residueKey(op.table, op.index) }
 
 func (op operation) inTheWay() string {
-	state, owner := "running", "someone else"
+	state := "running"
+	owner := "someone else"
 	if op.paused {
 		state = "paused"
 	}
 	if op.ours != nil {
 		owner = fmt.Sprintf("job %q", op.ours.Job)
 	}
-	return fmt.Sprintf("%s has a resumable operation on %s, %s at %.0f%%; the table is left alone until that is finished or aborted", owner, sqlserver.Name(op.name), state, op.percent)
+	return fmt.Sprintf("%s has a resumable operation on %s, %s at %.0f%%; the table is left alone until that is finished or aborted",
+		owner, sqlserver.Name(op.name), state, op.percent)
 }
 
 // resumption is the fix that finishes one of our own paused rebuilds.
 func (op operation) resumption(table catalog.Ref) fix {
 	f := op.ours.Fix
-	f.Table, f.Target.Name, f.Resume = table, op.name, true
+	f.Table = table
+	f.Target.Name = op.name
+	f.Resume = true
 	f.Pages = op.left(f.Pages)
 	return f
 }
@@ -122,7 +128,8 @@ func readAllOperations(ctx context.Context, s *sqlserver.Session, in tasks.Input
 	operations, err = readOperations(ctx, s, in, 0)
 	for key, r := range residues {
 		// A recent one may be another job's, whose statement still waits for its lock.
-		if in.Now.Sub(r.At) > r.Fix.Wait+time.Hour && !slices.ContainsFunc(operations, func(op operation) bool { return op.ours != nil && op.key() == key }) {
+		onServer := slices.ContainsFunc(operations, func(op operation) bool { return op.ours != nil && op.key() == key })
+		if !onServer && in.Now.Sub(r.At) > r.Fix.Wait+time.Hour {
 			forget = append(forget, in.Fact(tasks.Residue, key, nil))
 		}
 	}
@@ -146,7 +153,8 @@ func (t *Task) Inspect(ctx context.Context, x tasks.Execution) (result tasks.Res
 		return result, false, err
 	}
 	partitions, gone, err := lookUp(ctx, x.Session, f.Table, f.Target)
-	if done = err == nil && gone == "" && f.Target.replaced(partitions); done {
+	done = err == nil && gone == "" && f.Target.replaced(partitions)
+	if done {
 		result.Facts = f.finished(ctx, x, t.settingsFor(x.Database, x.Schema, x.Table))
 	}
 	return result, done, err
@@ -196,7 +204,8 @@ func (f fix) reportPause(ctx context.Context, x tasks.Execution, op operation, r
 	return err
 }
 
-const discardQuery = `SELECT CAST(value AS int) FROM sys.database_scoped_configurations WHERE name = N'PAUSED_RESUMABLE_INDEX_ABORT_DURATION_MINUTES'`
+const discardQuery = `SELECT CAST(value AS int) FROM sys.database_scoped_configurations ` +
+	`WHERE name = N'PAUSED_RESUMABLE_INDEX_ABORT_DURATION_MINUTES'`
 
 // discardWarning warns if the server may throw the paused rebuild away before the next run.
 func (f fix) discardWarning(ctx context.Context, x tasks.Execution) ([]string, error) {
@@ -204,7 +213,8 @@ func (f fix) discardWarning(ctx context.Context, x tasks.Execution) ([]string, e
 	if len(minutes) == 0 || minutes[0] == 0 { // it is kept for ever
 		return nil, err
 	}
-	kept, next := time.Duration(minutes[0])*time.Minute, "the job has no schedule to resume it"
+	kept := time.Duration(minutes[0]) * time.Minute
+	next := "the job has no schedule to resume it"
 	if !x.NextRun.IsZero() {
 		// The pause came after the step began, so this errs towards a warning.
 		if x.NextRun.Sub(x.Now) < kept {
@@ -245,7 +255,8 @@ func (t *Task) Abandon(ctx context.Context, in tasks.Input) (discarded []string,
 				if in.Database.Secondary {
 					where = "on the availability group's primary"
 				}
-				err = errors.Join(err, fmt.Errorf("a paused rebuild is left in %s; run %s ABORT %s: %w", sqlserver.Name(in.Database.Name), f.alter(), where, failure))
+				err = errors.Join(err, fmt.Errorf("a paused rebuild is left in %s; run %s ABORT %s: %w",
+					sqlserver.Name(in.Database.Name), f.alter(), where, failure))
 				continue
 			}
 			discarded = append(discarded, "the paused rebuild of "+f.describe(in.Database))

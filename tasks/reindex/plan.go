@@ -57,7 +57,8 @@ func (p *planner) read(ctx context.Context, s *sqlserver.Session) (err error) {
 	if p.task.NamesIndexes() {
 		minPages = 0
 	}
-	if p.indexes, err = readIndexes(ctx, s, p.in.Server, minPages); err != nil {
+	p.indexes, err = readIndexes(ctx, s, p.in.Server, minPages)
+	if err != nil {
 		return err
 	}
 	if p.task.anySettings(func(s *Settings) bool { return s.DataCompression != keep }) {
@@ -72,26 +73,32 @@ func (p *planner) read(ctx context.Context, s *sqlserver.Session) (err error) {
 	}
 	if p.task.anySettings(func(s *Settings) bool { return s.Statistics }) {
 		unmodifiedToo := p.task.NamesIndexes() || p.task.anySettings(func(s *Settings) bool { return !s.StatisticsOptions.OnlyModified })
-		if p.statistics, err = statistics.Read(ctx, s, p.in.Server, p.selection, unmodifiedToo); err != nil {
+		p.statistics, err = statistics.Read(ctx, s, p.in.Server, p.selection, unmodifiedToo)
+		if err != nil {
 			return err
 		}
 		p.plan.Warnings = statistics.Warnings(p.in.Server)
 	} else if !reflect.DeepEqual(p.task.StatisticsOptions, statistics.Defaults()) {
 		p.plan.Warnings = []string{"statistics_options has no effect without statistics: true"}
 	}
-	if p.measurements, err = tasks.Recall[measurement](p.in, measuredFact); err != nil {
+	p.measurements, err = tasks.Recall[measurement](p.in, measuredFact)
+	if err != nil {
 		return err
 	}
-	if p.operations, p.plan.Facts, err = readAllOperations(ctx, s, p.in); err != nil || len(p.indexes)+len(p.statistics) == 0 {
+	p.operations, p.plan.Facts, err = readAllOperations(ctx, s, p.in)
+	if err != nil || len(p.indexes)+len(p.statistics) == 0 {
 		return err
 	}
-	if p.usage, err = catalog.ReadUsage(ctx, s); err != nil {
+	p.usage, err = catalog.ReadUsage(ctx, s)
+	if err != nil {
 		return err
 	}
 	if !p.usage.Known() {
-		p.plan.Warnings = append(p.plan.Warnings, "without VIEW SERVER STATE on "+p.in.Server.Name+", maintd cannot tell which indexes are unchanged or much read, and scans them all on each run")
+		p.plan.Warnings = append(p.plan.Warnings, "without VIEW SERVER STATE on "+p.in.Server.Name+
+			", maintd cannot tell which indexes are unchanged or much read, and scans them all on each run")
 	}
-	if p.log, err = space.Log(ctx, s, p.in.Server); err != nil {
+	p.log, err = space.Log(ctx, s, p.in.Server)
+	if err != nil {
 		return err
 	}
 	if err := p.forgetChanged(ctx, s, minPages); err != nil {
@@ -116,7 +123,8 @@ func withoutRepeats(skips []tasks.Skip) []tasks.Skip {
 
 func onTable(schema, table string, skips []tasks.Skip) []tasks.Skip {
 	for i := range skips {
-		skips[i].Schema, skips[i].Table = schema, table
+		skips[i].Schema = schema
+		skips[i].Table = table
 	}
 	return skips
 }
@@ -135,7 +143,8 @@ func (p *planner) table(table *catalog.Table) {
 	sv := survey{MaxCores: settings.MaxCores(p.db.MaxDOP), Sampled: settings.Measure == byDensity, Targets: p.targets(table, settings)}
 	if settings.Statistics {
 		var skips []tasks.Skip
-		sv.Statistics, skips = settings.StatisticsOptions.Decide(p.in.Server, table, p.statistics.Of(table.ID), func(name string) bool { return p.selects(table, name) })
+		selected := func(name string) bool { return p.selects(table, name) }
+		sv.Statistics, skips = settings.StatisticsOptions.Decide(p.in.Server, table, p.statistics.Of(table.ID), selected)
 		p.skip(table, skips...)
 	}
 	work := tasks.Work{Schema: table.Schema, Table: table.Name, Urgency: statistics.Urgency(sv.Statistics, p.usage.Reads(table.ID))}
@@ -143,13 +152,17 @@ func (p *planner) table(table *catalog.Table) {
 	if obstacle == "" && len(sv.Targets)+len(sv.Statistics)+len(work.Steps) == 0 {
 		return
 	}
-	sv.Table, sv.Pages, sv.LogPages = table.Ref(), table.Partitions.Total().Used, usable(p.log.Limit())
+	sv.Table = table.Ref()
+	sv.Pages = table.Partitions.Total().Used
+	sv.LogPages = usable(p.log.Limit())
 	if len(sv.unmeasured()) > 0 {
 		// Until it is measured it may be at its worst.
-		work.Steps, work.Urgency = append(work.Steps, sv.step()), option.Urgency(100, p.usage.Reads(table.ID))
+		work.Steps = append(work.Steps, sv.step())
+		work.Urgency = option.Urgency(100, p.usage.Reads(table.ID))
 	} else {
 		d := settings.decide(p.in, sv)
-		work.Steps, work.Urgency = append(work.Steps, d.steps...), max(work.Urgency, d.urgency)
+		work.Steps = append(work.Steps, d.steps...)
+		work.Urgency = max(work.Urgency, d.urgency)
 		p.skip(table, d.skips...)
 	}
 	switch {
@@ -174,7 +187,8 @@ func (p *planner) resumeFirst(table *catalog.Table, sv *survey, work *tasks.Work
 			f.MaxCores = min(f.MaxCores, sv.MaxCores)
 			sv.Targets = slices.DeleteFunc(sv.Targets, f.covers)
 			sv.takeRefreshed(f)
-			work.First, work.Steps = true, append(work.Steps, f.step(fmt.Sprintf("paused at %.0f%%", op.percent)))
+			work.First = true
+			work.Steps = append(work.Steps, f.step(fmt.Sprintf("paused at %.0f%%", op.percent)))
 		}
 	}
 	return ""
@@ -184,7 +198,8 @@ func (p *planner) resumeFirst(table *catalog.Table, sv *survey, work *tasks.Work
 func (p *planner) targets(table *catalog.Table, settings *Settings) (targets []target) {
 	siblings := p.indexes.of(table.ID)
 	for _, i := range siblings {
-		wanted := i.kind.btree() || i.kind.internal() || i.kind == heap && settings.Heaps || i.kind.columnstore() && len(settings.Columnstore) > 0
+		wanted := i.kind.btree() || i.kind.internal() ||
+			i.kind == heap && settings.Heaps || i.kind.columnstore() && len(settings.Columnstore) > 0
 		if !p.selects(table, i.name) || !wanted {
 			continue
 		}
@@ -192,7 +207,8 @@ func (p *planner) targets(table *catalog.Table, settings *Settings) (targets []t
 			p.skip(table, tasks.Skip{Target: i.name, Reason: reason})
 			continue
 		}
-		limits, readOnly := limitsOf(p.in.Server, table, siblings, i), table.ReadOnly(i.id)
+		limits := limitsOf(p.in.Server, table, siblings, i)
+		readOnly := table.ReadOnly(i.id)
 		for _, t := range p.split(table, i, settings) {
 			t.limits = limits
 			if reason := readOnly[t.Partition]; reason != "" {
@@ -227,7 +243,9 @@ func (p *planner) split(table *catalog.Table, i index, settings *Settings) (targ
 	for _, partition := range partitions {
 		t.Partition = partition.Number
 		size := t.size(table.Partitions)
-		if t.Pages, t.Stamp = size.Scanned(), t.stampAt(table.Partitions); i.kind.columnstore() {
+		t.Pages = size.Scanned()
+		t.Stamp = t.stampAt(table.Partitions)
+		if i.kind.columnstore() {
 			t.Pages = size.Used // its leaf pages are only the delta store
 		}
 		if i.kind.internal() || settings.sizeFits(t.Pages) {

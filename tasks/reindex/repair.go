@@ -51,10 +51,12 @@ func (j *repairJob) start(ctx context.Context) (err error) {
 	if j.result.Skipped != "" || err != nil {
 		return err
 	}
-	if j.claim, err = j.measureRoom(ctx); err != nil {
+	j.claim, err = j.measureRoom(ctx)
+	if err != nil {
 		return err
 	}
-	data, log := j.claim.data, j.claim.log
+	data := j.claim.data
+	log := j.claim.log
 	if short := reserved.take(j.claim); short != nil {
 		return j.makeDo(ctx, short)
 	}
@@ -110,7 +112,8 @@ func (j *repairJob) reconsider(ctx context.Context) (reason string, err error) {
 
 // lookUp reads a target as it is now, and says why the target must be
 // left alone, if so. A rebuild would enable an index that a load has disabled.
-func lookUp(ctx context.Context, s *sqlserver.Session, table catalog.Ref, t target) (partitions catalog.Partitions, reason string, err error) {
+func lookUp(ctx context.Context, s *sqlserver.Session, table catalog.Ref,
+	t target) (partitions catalog.Partitions, reason string, err error) {
 	type row struct {
 		id       int32
 		name     string

@@ -58,7 +58,8 @@ func (j *repairJob) findFilegroups(ctx context.Context) (err error) {
 // readFiles reads the log and, for a rebuild, the files that hold the target.
 func (j *repairJob) readFiles(ctx context.Context, s *sqlserver.Session) (data, log space.Room, err error) {
 	if len(j.filegroups) > 0 {
-		if data, err = space.Data(ctx, s, j.x.Server, j.filegroups); err != nil {
+		data, err = space.Data(ctx, s, j.x.Server, j.filegroups)
+		if err != nil {
 			return data, log, err
 		}
 	}
@@ -80,15 +81,18 @@ func (j *repairJob) measureRoom(ctx context.Context) (*claim, error) {
 		c.copyPages = j.settings.copyPages(j.fix)
 	}
 	if !j.x.Server.SeesSessions {
-		j.warn("without VIEW SERVER STATE on " + j.x.Server.Name + ", maintd cannot see whether the volumes have room for the files to grow")
+		j.warn("without VIEW SERVER STATE on " + j.x.Server.Name +
+			", maintd cannot see whether the volumes have room for the files to grow")
 	}
 	return c, err
 }
 
 func (s *shortage) reason() string {
-	what, where := "the copy needs", "the filegroup"
+	what := "the copy needs"
+	where := "the filegroup"
 	if s.forLog {
-		what, where = "it needs", "the transaction log"
+		what = "it needs"
+		where = "the transaction log"
 	}
 	if s.passing {
 		return "no room to rebuild: " + where + " has none beside what the running rebuilds need"
@@ -103,7 +107,8 @@ func (j *repairJob) makeDo(ctx context.Context, short *shortage) error {
 	reorganizes := len(j.Instead) > 0 && j.Instead[0].Kind == reorganize
 	switch {
 	case short.forLog && j.Action == rebuildOnline && j.settings.mayResume(j.x.Input, j.Target):
-		j.result.Skipped, j.result.Next = reason, j.resumably(j.x.Step.Reason+"; resumable, to spare the log")
+		j.result.Skipped = reason
+		j.result.Next = j.resumably(j.x.Step.Reason + "; resumable, to spare the log")
 		return nil
 	case short.passing, short.forLog && !reorganizes: // a log backup may make room
 		return sqlserver.Mark(sqlserver.Busy, errors.New(reason))
@@ -113,7 +118,8 @@ func (j *repairJob) makeDo(ctx context.Context, short *shortage) error {
 		}
 		reason += "; its paused copy was discarded"
 	}
-	j.result.Skipped, j.result.Next = reason, j.Instead
+	j.result.Skipped = reason
+	j.result.Next = j.Instead
 	if reorganizes {
 		j.warn(j.describe(j.x.Database) + " is reorganized instead: " + reason)
 	} else {
@@ -128,7 +134,8 @@ func (f fix) resumably(reason string) []tasks.Step {
 	isReorganize := func(step tasks.Step) bool { return step.Kind == reorganize }
 	reorganizes := catalog.Leading(f.Instead, isReorganize)
 	updates := f.Instead[len(reorganizes):]
-	f.Resumable, f.Instead = true, reorganizes
+	f.Resumable = true
+	f.Instead = reorganizes
 	f.Options = slices.Clone(f.Options)
 	f.Options[slices.Index(f.Options, resumableOption(false))] = resumableOption(true)
 	return append([]tasks.Step{f.step(reason)}, updates...)

@@ -43,7 +43,8 @@ func limitsOf(server sqlserver.Server, table *catalog.Table, siblings indexes, i
 	l.Ordered = i.ordered || i.kind == heap && slices.ContainsFunc(siblings, func(other index) bool { return other.ordered })
 	switch {
 	case i.kind == heap:
-		l.NoReorganize, l.NoRebuild = "a heap has no order", whyNotHeap(table)
+		l.NoReorganize = "a heap has no order"
+		l.NoRebuild = whyNotHeap(table)
 	case l.Serial:
 		l.NoReorganize = "page locks are off"
 	}

@@ -131,7 +131,8 @@ func (m measurement) holds(t target, s *Settings, now time.Time) bool {
 
 // remember gives the target its figures.
 func (t *target) remember(f figures) {
-	if t.Figures = &f; t.Type.internal() {
+	t.Figures = &f
+	if t.Type.internal() {
 		t.Pages = f.Pages
 	}
 }

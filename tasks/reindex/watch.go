@@ -110,7 +110,8 @@ func (j *repairJob) look(ctx context.Context) (data, log space.Room, err error) 
 		return data, log, err
 	}
 	defer s.Release()
-	if data, log, err = j.readFiles(ctx, s); err != nil {
+	data, log, err = j.readFiles(ctx, s)
+	if err != nil {
 		return data, log, err
 	}
 	reserved.sawData(j.claim, data, j.leftToCopy(ctx, s))

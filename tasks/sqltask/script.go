@@ -103,16 +103,19 @@ func parse(text string) (script, error) {
 			return script{}, fmt.Errorf("line %d: %w", p.line, err)
 		}
 	}
-	if p.endBatch(1); len(p.batches) == 0 {
+	p.endBatch(1)
+	if len(p.batches) == 0 {
 		return script{}, errors.New("there is no statement to run")
 	}
 	return p.script, nil
 }
 
 func (p *parser) separator() error {
-	match, times := goLine.FindStringSubmatch(p.rest), 1
+	match := goLine.FindStringSubmatch(p.rest)
+	times := 1
 	if match[1] != "" {
-		if times, _ = strconv.Atoi(match[1]); times < 1 || times > maxRepeats {
+		times, _ = strconv.Atoi(match[1])
+		if times < 1 || times > maxRepeats {
 			return fmt.Errorf("the count after GO must be between 1 and %d", maxRepeats)
 		}
 	}
@@ -133,7 +136,8 @@ func (p *parser) token() error {
 		return p.quoted()
 	case strings.HasPrefix(p.rest, placeholder):
 		p.take(len(placeholder))
-		p.hasCode, p.perTable = true, true
+		p.hasCode = true
+		p.perTable = true
 		p.endPiece(tableName)
 	default:
 		p.hasCode = p.hasCode || first > ' '
@@ -144,12 +148,16 @@ func (p *parser) token() error {
 
 // blockComment reads a comment, within which others nest.
 func (p *parser) blockComment() error {
-	for i, depth := 0, 0; i < len(p.rest)-1; i++ {
+	depth := 0
+	for i := 0; i < len(p.rest)-1; i++ {
 		switch p.rest[i : i+2] {
 		case "/*":
-			i, depth = i+1, depth+1
+			i++
+			depth++
 		case "*/":
-			if i, depth = i+1, depth-1; depth == 0 {
+			i++
+			depth--
+			if depth == 0 {
 				p.text.WriteString(p.take(i + 1))
 				return nil
 			}
@@ -160,7 +168,8 @@ func (p *parser) blockComment() error {
 
 // quoted reads a string or a quoted name, within which the closing mark is doubled.
 func (p *parser) quoted() error {
-	open, end := p.rest[0], p.rest[0]
+	open := p.rest[0]
+	end := open
 	if open == '[' {
 		end = ']'
 	}
@@ -190,10 +199,12 @@ func (p *parser) stringWithPlaceholders(literal string) {
 	p.perTable = true
 	for quotes := 0; ; p.endPiece(tableNameInString) {
 		text, rest, found := strings.Cut(literal, placeholder)
-		if p.text.WriteString(text); !found {
+		p.text.WriteString(text)
+		if !found {
 			return
 		}
-		literal, quotes = rest, quotes+strings.Count(text, "'")
+		literal = rest
+		quotes += strings.Count(text, "'")
 		p.nested = p.nested || quotes > 1
 	}
 }
@@ -202,7 +213,8 @@ var unicodePrefix = regexp.MustCompile(`\bN$`)
 
 func (p *parser) take(n int) string {
 	taken := p.rest[:n]
-	p.rest, p.line = p.rest[n:], p.line+strings.Count(taken, "\n")
+	p.rest = p.rest[n:]
+	p.line += strings.Count(taken, "\n")
 	return taken
 }
 
@@ -212,9 +224,11 @@ func (p *parser) endPiece(then slot) {
 }
 
 func (p *parser) endBatch(times int) {
-	if p.endPiece(nothing); p.hasCode {
+	p.endPiece(nothing)
+	if p.hasCode {
 		p.current.times = times
 		p.batches = append(p.batches, p.current)
 	}
-	p.current, p.hasCode = batch{line: p.line}, false
+	p.current = batch{line: p.line}
+	p.hasCode = false
 }

@@ -46,7 +46,8 @@ type Task struct {
 func (t *Task) Validate(dir string) error {
 	return tasks.Check(func(p tasks.Problems) {
 		var err error
-		if t.tables, err = tasks.ParseTables(tasks.Split(t.Tables...)); err != nil {
+		t.tables, err = tasks.ParseTables(tasks.Split(t.Tables...))
+		if err != nil {
 			p.Addf("tables", "%v", err)
 		}
 		t.limits().CheckTable(p)
@@ -57,7 +58,8 @@ func (t *Task) Validate(dir string) error {
 		case t.File == "":
 			err = t.load(t.Text)
 		default:
-			source, err = "file", t.loadFile(dir)
+			source = "file"
+			err = t.loadFile(dir)
 		}
 		if err != nil {
 			p.Addf(source, "%v", err)
@@ -125,7 +127,8 @@ func (t *Task) eachTable(db tasks.Database, tables []catalog.Table) (plan tasks.
 		case table.View, table.MSShipped, !t.tables.Includes(&plan, db, table.Schema, table.Name):
 		case t.script.nested && strings.Contains(table.Schema+table.Name, "'"):
 			plan.Skips = append(plan.Skips, tasks.Skip{Schema: table.Schema, Table: table.Name, Fails: true,
-				Reason: "its name holds a quote, and " + placeholder + " may be in a string within a string; put '" + placeholder + "' in a variable and use that"})
+				Reason: "its name holds a quote, and " + placeholder + " may be in a string within a string; " +
+					"put '" + placeholder + "' in a variable and use that"})
 		default:
 			plan.Work = append(plan.Work, t.work(table))
 		}
@@ -138,7 +141,8 @@ func (t *Task) work(table catalog.Table) tasks.Work {
 	if t.script.perTable {
 		planned.Table = table.Ref()
 	}
-	step := tasks.Step{Kind: "sql", Target: t.File, Pages: table.Partitions.Total().Used, Once: !t.Repeatable, Intent: tasks.Encode(planned)}
+	step := tasks.Step{Kind: "sql", Target: t.File, Pages: table.Partitions.Total().Used,
+		Once: !t.Repeatable, Intent: tasks.Encode(planned)}
 	return tasks.Work{Schema: table.Schema, Table: table.Name, Steps: []tasks.Step{step}}
 }
 

@@ -72,7 +72,8 @@ func (t *Task) settingsFor(db tasks.Database, schema, table string) *Settings {
 	return option.For(&t.Settings, t.Overrides, db, schema, table)
 }
 
-func (t *Task) decide(plan *tasks.Plan, in tasks.Input, tables []*catalog.Table, maxDOP int, stats statistics.Catalog, usage catalog.Usage) {
+func (t *Task) decide(plan *tasks.Plan, in tasks.Input, tables []*catalog.Table, maxDOP int,
+	stats statistics.Catalog, usage catalog.Usage) {
 	for _, table := range tables {
 		settings := t.settingsFor(in.Database, table.Schema, table.Name)
 		updates, skips := settings.Decide(in.Server, table, stats.Of(table.ID), func(name string) bool {

@@ -118,7 +118,10 @@ func Read(ctx context.Context, in tasks.Input, plan func(*sqlserver.Session, *Da
 	}
 	defer s.Release()
 	d := &Database{}
-	for _, read := range []func(context.Context, *sqlserver.Session) error{d.readAccess, d.readTables, d.readPartitions, d.readDisabled, d.readFilegroups} {
+	reads := []func(context.Context, *sqlserver.Session) error{
+		d.readAccess, d.readTables, d.readPartitions, d.readDisabled, d.readFilegroups,
+	}
+	for _, read := range reads {
 		if err := read(ctx, s); err != nil {
 			return tasks.Plan{}, fmt.Errorf("read the catalog: %w", err)
 		}
@@ -130,18 +133,21 @@ const seesAll = `ISNULL(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), N'DATABASE', N'V
 
 // The server hides what a login may not see, so without this permission an
 // empty catalog would pass for a database with nothing to do.
-var errHidden = errors.New("the login lacks VIEW DEFINITION in this database, so tables may be hidden from it; GRANT VIEW DEFINITION to its user")
+var errHidden = errors.New("the login lacks VIEW DEFINITION in this database, so tables may be hidden from it; " +
+	"GRANT VIEW DEFINITION to its user")
 
 func (d *Database) readAccess(ctx context.Context, s *sqlserver.Session) error {
 	var sees bool
-	err := s.Row(ctx, `SELECT `+seesAll+`, CAST(value AS int) FROM sys.database_scoped_configurations WHERE name = N'MAXDOP'`, &sees, &d.MaxDOP)
+	err := s.Row(ctx, `SELECT `+seesAll+`, CAST(value AS int) FROM sys.database_scoped_configurations WHERE name = N'MAXDOP'`,
+		&sees, &d.MaxDOP)
 	if err == nil && !sees {
 		return errHidden
 	}
 	return err
 }
 
-const tablesQuery = `SELECT o.object_id, s.name, o.name, o.is_ms_shipped, ISNULL(t.is_memory_optimized, 0), CASE WHEN o.type = 'V' THEN 1 ELSE 0 END
+const tablesQuery = `SELECT o.object_id, s.name, o.name, o.is_ms_shipped, ISNULL(t.is_memory_optimized, 0), ` +
+	`CASE WHEN o.type = 'V' THEN 1 ELSE 0 END
 FROM sys.objects AS o
 JOIN sys.schemas AS s ON s.schema_id = o.schema_id
 LEFT JOIN sys.tables AS t ON t.object_id = o.object_id

@@ -61,7 +61,8 @@ func (t *Table) ReadOnly(index int32) map[int32]string {
 			reasons = map[int32]string{}
 		}
 		reason := "filegroup " + sqlserver.Name(o.Filegroup) + " is read-only"
-		reasons[0], reasons[o.Partition] = reason, reason
+		reasons[0] = reason
+		reasons[o.Partition] = reason
 		if o.Partition == 0 {
 			for _, p := range t.Partitions.Of(index) {
 				reasons[p.Number] = reason
@@ -97,8 +98,9 @@ FROM sys.filegroups AS f WHERE f.is_read_only = 1 OR ` + offlineFile
 	// Filegroup is the filegroup's id in a row of Placement.
 	Filegroup = `ISNULL(p.data_space_id, i.data_space_id)`
 
-	indexesIn = `SELECT i.object_id, i.index_id, ISNULL(p.destination_id, 0), ` + Filegroup + ` FROM ` + Placement + ` WHERE ` + Filegroup + ` IN (%s)`
-	lobsIn    = `SELECT i.object_id, i.index_id, 0, t.lob_data_space_id FROM sys.tables AS t
+	indexesIn = `SELECT i.object_id, i.index_id, ISNULL(p.destination_id, 0), ` + Filegroup +
+		` FROM ` + Placement + ` WHERE ` + Filegroup + ` IN (%s)`
+	lobsIn = `SELECT i.object_id, i.index_id, 0, t.lob_data_space_id FROM sys.tables AS t
 JOIN sys.indexes AS i ON i.object_id = t.object_id WHERE i.index_id <= 1 AND t.lob_data_space_id IN (%s)`
 )
 
@@ -120,7 +122,8 @@ func (d *Database) readFilegroups(ctx context.Context, s *sqlserver.Session) err
 		if g.offline {
 			o.Kind = Offline
 		}
-		ids, closed[g.id] = append(ids, strconv.Itoa(g.id)), o
+		ids = append(ids, strconv.Itoa(g.id))
+		closed[g.id] = o
 	}
 	type row struct {
 		table, index, partition int32
@@ -133,8 +136,10 @@ func (d *Database) readFilegroups(ctx context.Context, s *sqlserver.Session) err
 			return err
 		}
 		for _, r := range rows {
-			o, t := closed[r.group], d.Find(r.table)
-			o.Index, o.Partition = r.index, r.partition
+			o := closed[r.group]
+			t := d.Find(r.table)
+			o.Index = r.index
+			o.Partition = r.partition
 			// A scheme's NEXT USED filegroup is listed too, and holds nothing yet.
 			if t != nil && int(r.partition) <= len(t.Partitions.Of(r.index)) {
 				d.obstruct(r.table, o)

@@ -27,7 +27,8 @@ func (r Ref) Args() []any { return []any{r.ID, r.Name} }
 // StillThere turns the server's "does not exist, or you have no permission"
 // into a failure, for an object that the catalog shows to exist.
 func (r Ref) StillThere(err error) error {
-	return sqlserver.Mark(sqlserver.Permanent, fmt.Errorf("%w; it is still in the catalog, so check the login's permissions: GRANT ALTER ON %s", err, r.Name))
+	return sqlserver.Mark(sqlserver.Permanent,
+		fmt.Errorf("%w; it is still in the catalog, so check the login's permissions: GRANT ALTER ON %s", err, r.Name))
 }
 
 // ConfirmAbsence fails unless the login sees every table, so that what a query

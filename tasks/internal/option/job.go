@@ -23,10 +23,12 @@ func DefaultJob() Job { return Job{Order: "fastest"} }
 // CheckJob validates the options and prepares the selections.
 func (j *Job) CheckJob(p tasks.Problems) {
 	var err error
-	if j.tables, err = tasks.ParseTables(tasks.Split(j.Tables...)); err != nil {
+	j.tables, err = tasks.ParseTables(tasks.Split(j.Tables...))
+	if err != nil {
 		p.Addf("tables", "%v", err)
 	}
-	if j.indexes, err = tasks.ParseIndexes(tasks.Split(j.Indexes...)); err != nil {
+	j.indexes, err = tasks.ParseIndexes(tasks.Split(j.Indexes...))
+	if err != nil {
 		p.Addf("indexes", "%v", err)
 	}
 	p.OneOf("order", &j.Order, "fastest", "worst-first")

@@ -34,9 +34,11 @@ func CheckOverrides[S any](p tasks.Problems, overrides []Override[S], job S, che
 		return // each override would repeat the job's own problems
 	}
 	for i := range overrides {
-		o, p := &overrides[i], p.Within("overrides").Within(strconv.Itoa(i))
+		o := &overrides[i]
+		p := p.Within("overrides").Within(strconv.Itoa(i))
 		var err error
-		if o.tables, err = tasks.ParseTables(tasks.Split(o.Tables...)); err != nil {
+		o.tables, err = tasks.ParseTables(tasks.Split(o.Tables...))
+		if err != nil {
 			p.Addf("tables", "%v", err)
 		} else if len(tasks.Split(o.Tables...)) == 0 {
 			p.Addf("tables", "name the tables that this override applies to")

@@ -52,9 +52,11 @@ func Urgency(updates []Update, reads int64) float64 {
 }
 
 // Decide picks the updates that a table needs, among the statistics that selected accepts.
-func (s *Settings) Decide(server sqlserver.Server, table *catalog.Table, all []Statistic, selected func(name string) bool) (updates []Update, skips []tasks.Skip) {
+func (s *Settings) Decide(server sqlserver.Server, table *catalog.Table, all []Statistic,
+	selected func(name string) bool) (updates []Update, skips []tasks.Skip) {
 	skip := func(target, reason string, fails bool) {
-		if skipped := (tasks.Skip{Schema: table.Schema, Table: table.Name, Target: target, Reason: reason, Fails: fails}); !slices.Contains(skips, skipped) {
+		skipped := tasks.Skip{Schema: table.Schema, Table: table.Name, Target: target, Reason: reason, Fails: fails}
+		if !slices.Contains(skips, skipped) {
 			skips = append(skips, skipped)
 		}
 	}
@@ -74,7 +76,8 @@ func (s *Settings) Decide(server sqlserver.Server, table *catalog.Table, all []S
 		case stat.ofIndex && table.Disabled(stat.id):
 			skip(stat.name, catalog.IndexDisabled, false)
 		case stat.modified == hidden:
-			skip("", "the login may not read its statistics; GRANT SELECT ON "+sqlserver.Name(table.Schema, table.Name)+", or add the user to db_ddladmin", true)
+			skip("", "the login may not read its statistics; GRANT SELECT ON "+sqlserver.Name(table.Schema, table.Name)+
+				", or add the user to db_ddladmin", true)
 		case update.Persists() && !persistsSamples(server):
 			skip("", "persisted_sample needs SQL Server 2016 SP1 CU4, 2017 CU1 or later", true)
 		default:
@@ -88,7 +91,8 @@ func (s *Settings) decide(table *catalog.Table, stat Statistic) (u Update, neede
 	source := table.Partitions.Base()
 	u = Update{Name: stat.name, Method: method{Sample: s.sampleFor(source.Total().Rows), NoRecompute: stat.noRecompute}}
 	if stat.ofIndex {
-		u.Index, source = stat.id, table.Partitions.Of(stat.id)
+		u.Index = stat.id
+		source = table.Partitions.Of(stat.id)
 	}
 	if s.Incremental && len(stat.partitions) > 0 && stat.modified >= 0 && s.OnlyModified {
 		return s.decideByPartition(u, stat, source)
@@ -98,7 +102,8 @@ func (s *Settings) decide(table *catalog.Table, stat Statistic) (u Update, neede
 	if !s.due(stat.counters, size.Rows > 0 || table.MemoryOptimized) && !stat.forgotten {
 		return u, false
 	}
-	u.Reason, u.Stale = stat.describe(), stat.stale()
+	u.Reason = stat.describe()
+	u.Stale = stat.stale()
 	if stat.forgotten && stat.modified == 0 {
 		u.Reason = "its counter may have been reset by a restart"
 	}
@@ -130,14 +135,16 @@ func (s *Settings) decideByPartition(u Update, stat Statistic, source catalog.Pa
 			u.Pages += pagesRead(resample, stat.counters, 0, size)
 		}
 	}
-	u.Method.Sample, u.Method.Partitions = resample, ranges(numbers)
+	u.Method.Sample = resample
+	u.Method.Partitions = ranges(numbers)
 	u.Reason = fmt.Sprintf("%s in %d of %d partitions", changed.describe(), len(numbers), len(stat.partitions))
 	u.Stale = changed.stale()
 	return u, len(numbers) > 0
 }
 
 func (s *Settings) due(c counters, hasRows bool) bool {
-	modified, rows := float64(c.modified), float64(c.rows)
+	modified := float64(c.modified)
+	rows := float64(c.rows)
 	switch {
 	case !s.OnlyModified || c.modified == hidden:
 		return true
@@ -183,8 +190,9 @@ func pagesRead(sample Sample, last counters, persisted float64, size catalog.Par
 
 // ranges writes ascending numbers as "1, 3 TO 5".
 func ranges(numbers []int32) (text string) {
-	for start, end := 0, 0; start < len(numbers); start = end + 1 {
-		for end = start; end+1 < len(numbers) && numbers[end+1] == numbers[end]+1; {
+	for start := 0; start < len(numbers); {
+		end := start
+		for end+1 < len(numbers) && numbers[end+1] == numbers[end]+1 {
 			end++
 		}
 		if start > 0 {
@@ -194,6 +202,7 @@ func ranges(numbers []int32) (text string) {
 		if end > start {
 			text += fmt.Sprint(" TO ", numbers[end])
 		}
+		start = end + 1
 	}
 	return text
 }

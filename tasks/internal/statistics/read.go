@@ -51,7 +51,8 @@ func persistsSamples(server sqlserver.Server) bool  { return builtSince(server, 
 func countsPartitions(server sqlserver.Server) bool { return builtSince(server, 4001, 0) }
 
 const (
-	counterColumns = `ISNULL(p.rows, 0), ISNULL(p.rows_sampled, 0), ISNULL(p.modification_counter, CASE WHEN p.stats_id IS NULL THEN -2 ELSE -1 END)`
+	counterColumns = `ISNULL(p.rows, 0), ISNULL(p.rows_sampled, 0), ` +
+		`ISNULL(p.modification_counter, CASE WHEN p.stats_id IS NULL THEN -2 ELSE -1 END)`
 
 	nameColumns = `s.object_id, s.stats_id, s.name, CASE WHEN i.index_id IS NULL THEN 0 ELSE 1 END`
 	// Only B-tree and hash indexes have a statistic that can be updated.

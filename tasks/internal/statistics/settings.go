@@ -39,7 +39,8 @@ func (s *Settings) Check(p tasks.Problems) {
 	p.OneOf("scope", &s.Scope, "all", "index", "columns")
 	p.OneOf("persisted_sample", &s.PersistedSample, "keep", "ignore", "set", "clear")
 	if !s.OnlyModified && (s.ModifiedPercent > 0 || s.ModifiedSqrt) {
-		p.Addf("only_modified", "false updates every statistic, which contradicts modified_percent and modified_sqrt; remove one or the other")
+		p.Addf("only_modified", "false updates every statistic, which contradicts modified_percent and modified_sqrt; "+
+			"remove one or the other")
 	}
 	rated := s.Sample > 0
 	for i, entry := range s.SampleBySize {

@@ -63,7 +63,8 @@ func Steps(table catalog.Ref, updates []Update, maxCores int) []tasks.Step {
 func (u Update) scans() bool { return u.Pages == u.Of }
 
 func (u Update) fits(bundle []Update) bool {
-	first, pages := bundle[0], u.Pages
+	first := bundle[0]
+	pages := u.Pages
 	for _, other := range bundle {
 		pages += other.Pages
 	}
@@ -73,24 +74,30 @@ func (u Update) fits(bundle []Update) bool {
 
 func step(table catalog.Ref, bundle []Update, maxCores int) tasks.Step {
 	first := bundle[0]
-	s, in := tasks.Step{Kind: kindScan}, intent{Table: table, method: first.Method}
+	s := tasks.Step{Kind: kindScan}
+	in := intent{Table: table, method: first.Method}
 	if !first.scans() {
-		s.Kind, s.Cost = kindSample, sampleCost
+		s.Kind = kindSample
+		s.Cost = sampleCost
 	}
 	// The server gives a thin sample one core, whatever it is offered.
 	if first.Pages >= largePages && first.Pages*10 >= first.Of {
-		s.Parallel, s.MaxCores = true, maxCores
+		s.Parallel = true
+		s.MaxCores = maxCores
 	}
 	var reasons []string
 	for _, u := range bundle {
-		in.Names, reasons = append(in.Names, u.Name), append(reasons, u.Reason)
+		in.Names = append(in.Names, u.Name)
+		reasons = append(reasons, u.Reason)
 		s.Pages += u.Pages
 	}
 	// One reason if all agree, else one for each name in turn.
 	if !slices.ContainsFunc(reasons, func(reason string) bool { return reason != first.Reason }) {
 		reasons = reasons[:1]
 	}
-	s.Target, s.Reason, s.Intent = strings.Join(in.Names, ", "), strings.Join(reasons, "; "), tasks.Encode(in)
+	s.Target = strings.Join(in.Names, ", ")
+	s.Reason = strings.Join(reasons, "; ")
+	s.Intent = tasks.Encode(in)
 	return s
 }
 
@@ -99,7 +106,8 @@ func Warnings(server sqlserver.Server) []string {
 	if takesMaxDOP(server) {
 		return nil
 	}
-	return []string{server.Name + " cannot limit the cores of a statistics update, so max_cores and maxdop do not hold for them; that needs SQL Server 2016 SP2, 2017 CU3 or later"}
+	return []string{server.Name + " cannot limit the cores of a statistics update, so max_cores and maxdop do not hold for them; " +
+		"that needs SQL Server 2016 SP2, 2017 CU3 or later"}
 }
 
 // Statement renders a step.
@@ -150,7 +158,8 @@ func Run(ctx context.Context, x tasks.Execution) (result tasks.Result, err error
 	for {
 		_, failure := x.Exec(ctx, in.statement(x.Server, x.Grant.Cores))
 		if sqlserver.Has(failure, errNoPartition) { // the other partitions still need their update
-			return result, sqlserver.Mark(sqlserver.Permanent, fmt.Errorf("%w; the table's partitions have changed since planning", failure))
+			return result, sqlserver.Mark(sqlserver.Permanent,
+				fmt.Errorf("%w; the table's partitions have changed since planning", failure))
 		}
 		if failure == nil || sqlserver.Classify(failure) != sqlserver.Vanished {
 			return result, failure
@@ -165,7 +174,8 @@ func Run(ctx context.Context, x tasks.Execution) (result tasks.Result, err error
 			return result, failure
 		}
 		for _, name := range gone {
-			result.Skips = append(result.Skips, tasks.Skip{Schema: x.Schema, Table: x.Table, Target: name, Reason: "the statistic no longer exists"})
+			result.Skips = append(result.Skips,
+				tasks.Skip{Schema: x.Schema, Table: x.Table, Target: name, Reason: "the statistic no longer exists"})
 		}
 		in.Names = left
 	}
