@@ -109,7 +109,7 @@ func (c *check) quietTime() time.Time {
 // the rows of the last, so that a count tells which of them a restore holds.
 type chain struct {
 	table
-	full, diff, earlyLog, lateLog listedBackup
+	full, earlyLog, lateLog listedBackup
 	// stop lies within lateLog.
 	stop time.Time
 }
@@ -137,7 +137,7 @@ func (c *check) takenChain() *chain {
 	c.insert(h.table, 1)
 	h.full = verified("full")
 	c.insert(h.table, 2)
-	h.diff = verified("diff")
+	verified("diff")
 	c.insert(h.table, 4)
 	h.earlyLog = verified("log")
 	c.insert(h.table, 8)
