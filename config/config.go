@@ -49,6 +49,15 @@ func (c *Config) Receivers() notify.Receivers {
 	return receivers
 }
 
+// JobNames lists each job once, in the file's order.
+func (c *Config) JobNames() []string {
+	names := []string{}
+	for _, job := range c.Jobs {
+		names = append(names, job.Name)
+	}
+	return slices.Compact(names)
+}
+
 // DefaultHistory is how long runs are kept when no config says.
 const DefaultHistory = 90 * 24 * time.Hour
 

@@ -34,6 +34,14 @@ func parseID(text, of string) (int64, error) {
 	return id, nil
 }
 
+// parseRun reads the optional argument RUN. Without one it returns 0.
+func parseRun(args []string) (int64, error) {
+	if len(args) == 0 {
+		return 0, nil
+	}
+	return parseID(args[0], "run")
+}
+
 func firstOr(args []string, otherwise string) string {
 	if len(args) == 0 {
 		return otherwise

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/maintd/maintd/internal/operate"
 	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
@@ -61,10 +62,10 @@ func TestOnlyAWholeRunCallsTheHeartbeatAndIsTheLastSuccess(t *testing.T) {
 	other := simtest.Listen(t, simtest.Shop(10), fast)
 	d.write("maintd.yaml", "servers: {one: {dsn: '$DSN'}, other: {dsn: '"+other.DSN()+"'}}\n"+
 		"jobs: {full: {server: all, task: backup, heartbeat: {url: '"+in.url+"/full'}}}")
-	whole := ask[runResult](d, 0, "run", "full").Runs
+	whole := ask[operate.Result](d, 0, "run", "full").Runs
 	d.expectCalls(in, "/full beat")
 
-	partial := ask[runResult](d, 0, "run", "full", "--databases", "model").Runs
+	partial := ask[operate.Result](d, 0, "run", "full", "--databases", "model").Runs
 	d.start("run", "full", "--set", "copy_only=true").expect(0)
 	err := (&workspace.Workspace{StateFlag: d.dir + "/maintd"}).WithHistory(func(log history.Log) error {
 		last, err := log.Latest(history.Succeeded)

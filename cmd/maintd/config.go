@@ -1,8 +1,6 @@
 package main
 
 import (
-	"slices"
-
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/config"
@@ -24,13 +22,7 @@ func (a *app) configCommand() *cobra.Command {
 		Short:   "Print the config's JSON Schema, for editors",
 		Example: "  maintd config schema > maintd.schema.json",
 		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			schema, err := config.Schema(allTasks)
-			if err == nil {
-				_, err = a.out.Write(schema)
-			}
-			return err
-		},
+		RunE:    func(*cobra.Command, []string) error { return a.printSchema() },
 	})
 }
 
@@ -44,16 +36,23 @@ func (a *app) checkConfig() error {
 		Servers  []string `json:"servers"`
 		Jobs     []string `json:"jobs"`
 		Warnings []string `json:"warnings,omitempty"`
-	}{c.Source.Path, []string{}, []string{}, c.Warnings}
+	}{c.Source.Path, []string{}, c.JobNames(), c.Warnings}
 	for _, server := range c.Servers {
 		result.Servers = append(result.Servers, server.Name)
 	}
-	for _, job := range c.Jobs {
-		result.Jobs = append(result.Jobs, job.Name)
-	}
-	result.Jobs = slices.Compact(result.Jobs)
 	return a.print(result, func() {
 		a.warn(c.Warnings)
-		a.line("%s is valid: %s, %s.", result.File, terminal.Count(len(result.Servers), "server"), terminal.Count(len(result.Jobs), "job"))
+		servers := terminal.Count(len(result.Servers), "server")
+		jobs := terminal.Count(len(result.Jobs), "job")
+		a.line("%s is valid: %s, %s.", result.File, servers, jobs)
 	})
+}
+
+func (a *app) printSchema() error {
+	schema, err := config.Schema(allTasks)
+	if err != nil {
+		return err
+	}
+	_, err = a.out.Write(schema)
+	return err
 }

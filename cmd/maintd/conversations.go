@@ -3,17 +3,15 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/broker"
-	"github.com/maintd/maintd/internal/control"
+	"github.com/maintd/maintd/internal/inspect"
+	"github.com/maintd/maintd/internal/operate"
 	"github.com/maintd/maintd/internal/terminal"
-	"github.com/maintd/maintd/internal/workspace"
-	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/value"
 )
 
@@ -34,9 +32,10 @@ func (a *app) conversationsCommand() *cobra.Command {
 
 	var ignoreWindow bool
 	retry := &cobra.Command{
-		Use:     "retry [ID...]",
-		Short:   "Take quarantined conversations, or all, up again",
-		Long:    "Plan each conversation's table afresh, run its steps, and wait. A run that was given --dsn needs it again, or MAINTD_PASSWORD.",
+		Use:   "retry [ID...]",
+		Short: "Take quarantined conversations, or all, up again",
+		Long: "Plan each conversation's table afresh, run its steps, and wait. " +
+			"A run that was given --dsn needs it again, or MAINTD_PASSWORD.",
 		Example: "  maintd conversations retry 17",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.retryConversations(cmd.Context(), args, ignoreWindow)
@@ -62,12 +61,8 @@ func (a *app) listConversations(filter broker.Filter) error {
 	if filter.State != "" && !slices.Contains(broker.States, filter.State) {
 		return usagef("%q is not a state; they are %v", filter.State, broker.States)
 	}
-	var list []broker.Status
-	err := a.workspace.WithQueues(func(view broker.View, _ history.Log) (err error) {
-		list, err = view.Conversations(filter)
-		return err
-	})
-	if err = workspace.UnlessEmpty(err); err != nil {
+	list, err := inspect.Conversations(a.workspace, filter)
+	if err != nil {
 		return err
 	}
 	return a.print(struct {
@@ -75,18 +70,12 @@ func (a *app) listConversations(filter broker.Filter) error {
 	}{append([]broker.Status{}, list...)}, func() {
 		table := terminal.NewTable("ID", "RUN", "QUEUE", "ABOUT", "STATE", "MESSAGES", "DELIVERIES", "WHY")
 		for _, c := range list {
-			table.Add(c.ID, terminal.OrDash(max(c.Tag, 0)), c.Queue, c.Label, c.State, c.Pending, c.Deliveries, cmp.Or(c.HeldReason, c.LastError))
+			run := terminal.OrDash(max(c.Tag, 0))
+			table.Add(c.ID, run, c.Queue, c.Label, c.State, c.Pending, c.Deliveries, cmp.Or(c.HeldReason, c.LastError))
 		}
 		table.Print(a.out, "No conversation is open.")
 		a.mentionLimit(len(list), filter.Limit)
 	})
-}
-
-type trace struct {
-	// Open is missing once the conversation has ended.
-	Open   *broker.Status  `json:"open,omitempty"`
-	Steps  []history.Step  `json:"steps"`
-	Events []history.Event `json:"events"`
 }
 
 func (a *app) showConversation(arg string) error {
@@ -94,31 +83,14 @@ func (a *app) showConversation(arg string) error {
 	if err != nil {
 		return err
 	}
-	var t trace
-	err = a.workspace.WithQueues(func(view broker.View, log history.Log) error {
-		status, _, err := view.Conversation(broker.ID(id))
-		if err == nil {
-			t.Open = &status
-		} else if !errors.Is(err, broker.ErrNotFound) {
-			return err
-		}
-		t.Steps, t.Events, err = log.Trace(id)
+	t, err := inspect.ReadTrace(a.workspace, broker.ID(id))
+	if err != nil {
 		return err
-	})
-	if err = workspace.UnlessEmpty(err); err != nil {
-		return err
-	}
-	if t.Open == nil && len(t.Steps) == 0 {
-		return errNoConversation(id)
 	}
 	return a.print(t, func() { a.printTrace(id, t) })
 }
 
-func errNoConversation(id int64) error {
-	return usagef("there is no conversation %d; `maintd conversations` lists the open ones, and `maintd history RUN` those of a run", id)
-}
-
-func (a *app) printTrace(id int64, t trace) {
+func (a *app) printTrace(id int64, t inspect.Trace) {
 	if c := t.Open; c != nil {
 		a.line("Conversation %d, %s, on %s: %s", id, c.Label, c.Queue, c.State)
 		terminal.Block(a.out, "  ", cmp.Or(c.HeldReason, c.LastError))
@@ -142,62 +114,37 @@ func (a *app) printTrace(id int64, t trace) {
 	}
 }
 
-// chooseConversations checks the ids given or, with none, lists the quarantined.
-func chooseConversations(owner *control.Client, args []string) (ids []broker.ID, err error) {
-	ids = []broker.ID{}
-	if len(args) == 0 {
-		quarantined, err := owner.Conversations(broker.Filter{State: broker.Quarantined})
-		for _, c := range quarantined {
-			ids = append(ids, c.ID)
-		}
-		return ids, err
-	}
+// withConversations calls use with those that args name, or else with the quarantined.
+func (a *app) withConversations(ctx context.Context, args []string, use func(*operate.Operator, []broker.ID) error) error {
+	var named []broker.ID
 	for _, arg := range args {
 		id, err := parseID(arg, "conversation")
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if _, _, err = owner.Conversation(broker.ID(id)); errors.Is(err, broker.ErrNotFound) {
-			err = errNoConversation(id)
-		}
-		if err != nil {
-			return nil, err
-		}
-		ids = append(ids, broker.ID(id))
+		named = append(named, broker.ID(id))
 	}
-	return ids, nil
-}
-
-func (a *app) retryConversations(ctx context.Context, args []string, ignoreWindow bool) error {
-	req := control.RetryRequest{DSN: a.workspace.DSN, IgnoreWindow: ignoreWindow}
-	if c, err := a.workspace.OptionalConfig(); err == nil {
-		req.Config = c.Hand()
-	}
-	return a.withOwner(ctx, func(owner *control.Client) error {
-		ids, err := chooseConversations(owner, args)
+	return operate.With(ctx, a.workspace, func(o *operate.Operator) error {
+		ids, err := o.Conversations(named)
 		if err != nil {
 			return err
 		}
+		return use(o, ids)
+	})
+}
+
+func (a *app) retryConversations(ctx context.Context, args []string, ignoreWindow bool) error {
+	return a.withConversations(ctx, args, func(o *operate.Operator, ids []broker.ID) error {
 		a.note("Retrying %s.", terminal.Count(len(ids), "conversation"))
-		return a.conclude(a.follow(false, func(report func(control.Report)) error {
-			for _, id := range ids {
-				req.ID = id
-				if err := owner.Retry(ctx, req, report); err != nil {
-					return err
-				}
-			}
-			return nil
+		return a.conclude(a.follow(false, func(show operate.Show) (operate.Result, error) {
+			return o.Retry(ctx, ids, ignoreWindow, show)
 		}))
 	})
 }
 
 func (a *app) cleanupConversations(ctx context.Context, args []string) error {
-	return a.withOwner(ctx, func(owner *control.Client) error {
-		ids, err := chooseConversations(owner, args)
-		for _, id := range ids {
-			err = errors.Join(err, owner.Cleanup(id))
-		}
-		if err != nil {
+	return a.withConversations(ctx, args, func(o *operate.Operator, ids []broker.ID) error {
+		if err := o.Cleanup(ids); err != nil {
 			return err
 		}
 		return a.print(struct {

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/internal/inspect"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
@@ -161,7 +162,7 @@ func TestDaemonKilledWhileARunStopsRepeatsNothing(t *testing.T) {
 			simtest.AwaitStarts(t, d.server, 1)
 			d.write("maintd.yaml", fmt.Sprintf(job, time.Now().UTC().AddDate(0, 0, -2).Format("0 0 2 1 *")))
 			c.stop(d, daemon)
-			d.until("the run is stopping", func() bool { return ask[statusResult](d, 0, "status").Runs[0].Stopping })
+			d.until("the run is stopping", func() bool { return ask[inspect.Status](d, 0, "status").Runs[0].Stopping })
 			if name == "abort" {
 				d.until("the abort is on record", func() bool { return ask[struct{ Runs []history.Run }](d, 0, "history").Runs[0].Detail != "" })
 			}
@@ -257,7 +258,7 @@ jobs:
   check: {task: checkdb, server: s1, after: stats}
   old: {task: checkdb, server: s2, schedule: "@daily", enabled: false}`)
 	d.start("schedule", "-n", "2").expect(0, "s1 and 3 more", "22:00 JST (due ", "23:00 JST", "05:00 JST", "after stats", "disabled")
-	result := ask[scheduleResult](d, 0, "schedule", "stats", "--server", "s2", "--next", "5")
+	result := ask[inspect.Schedule](d, 0, "schedule", "stats", "--server", "s2", "--next", "5")
 	if len(result.Jobs) != 1 || len(result.Jobs[0].Starts) != 5 || result.Jobs[0].Starts[0].At.Before(time.Now().Add(-time.Minute)) {
 		t.Errorf("%+v", result)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/maintd/maintd/internal/inspect"
 	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
@@ -130,7 +131,7 @@ func (r *reader) enter(line string) {
 		r.promised, r.actual = cmd.Flag("listen").Value.String(), r.simulate(append(args, "--listen", "127.0.0.1:0", "--speed", "100000"))
 	case "daemon":
 		r.Cleanup(r.start(args...).crash)
-		r.until("the daemon is up", func() bool { return ask[statusResult](r.desk, 0, "status").Daemon })
+		r.until("the daemon is up", func() bool { return ask[inspect.Status](r.desk, 0, "status").Daemon })
 	default:
 		if p := r.start(args...).expect(0); output != "" {
 			r.write(output, p.out.String())

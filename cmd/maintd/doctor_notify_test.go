@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/maintd/maintd/internal/doctor"
+	"github.com/maintd/maintd/internal/inspect"
 	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/simulator/simtest"
 )
@@ -20,7 +21,7 @@ jobs: {stats: {task: update-stats, heartbeat: {url: '`+in.url+`/monitor'}}}`)
 	right, wrong := d.withEnv("HOOK="+in.url+"/right"), d.withEnv("HOOK="+in.url+"/wrong")
 	daemon := right.start("daemon")
 	defer daemon.crash()
-	d.until("the daemon owns the state", func() bool { return ask[statusResult](d, 0, "status").Owner != 0 })
+	d.until("the daemon owns the state", func() bool { return ask[inspect.Status](d, 0, "status").Owner != 0 })
 
 	right.start("doctor").expect(0, "nothing was sent")
 	right.start("doctor", "--notify").expect(0, "delivered to ops", "heartbeats were not called")

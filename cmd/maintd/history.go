@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/maintd/maintd/internal/inspect"
 	"github.com/maintd/maintd/internal/terminal"
-	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/value"
 )
@@ -36,8 +36,9 @@ func (a *app) historyCommand() *cobra.Command {
   maintd history --table Sales.Orders --csv`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if (f.csv || a.json && len(args) > 0) && !cmd.Flags().Changed("limit") {
-				f.Limit = 0 // an export is whole
+			isExport := f.csv || a.json && len(args) > 0
+			if isExport && !cmd.Flags().Changed("limit") {
+				f.Limit = 0
 			}
 			if err := f.complete(args); err != nil {
 				return err
@@ -54,7 +55,8 @@ func (a *app) historyCommand() *cobra.Command {
 	flags.StringVar(&f.Database, "database", "", "only steps in this `DATABASE`")
 	flags.StringVar(&f.Schema, "schema", "", "only steps in this `SCHEMA`; a dot in --table is then part of its name")
 	flags.StringVar(&f.Table, "table", "", "only steps on this `TABLE` or schema.table")
-	flags.StringVar(&f.Outcome, "outcome", "", "only this `OUTCOME`: of runs, "+strings.Join(runOutcomes, ", ")+"; of steps, "+strings.Join(stepOutcomes, ", "))
+	flags.StringVar(&f.Outcome, "outcome", "",
+		"only this `OUTCOME`: of runs, "+strings.Join(runOutcomes, ", ")+"; of steps, "+strings.Join(stepOutcomes, ", "))
 	flags.StringVar(&f.since, "since", "", "only runs started from this `TIME`: 7d, 2027-01-31 or \"2027-01-31 22:00\"")
 	flags.StringVar(&f.until, "until", "", "only runs started before this `TIME`")
 	flags.IntVar(&f.Limit, "limit", 50, "most rows; 0 for all, which is the default for --csv, and for a RUN with --json")
@@ -65,21 +67,27 @@ func (a *app) historyCommand() *cobra.Command {
 
 // complete checks the flags and fills in the filter.
 func (f *historyFlags) complete(args []string) (err error) {
-	if len(args) > 0 {
-		if f.Run, err = parseID(args[0], "run"); err != nil {
-			return fmt.Errorf("%w; for a job's runs, use --job", err)
-		}
+	f.Run, err = parseRun(args)
+	if err != nil {
+		return fmt.Errorf("%w; for a job's runs, use --job", err)
 	}
 	if schema, table, dotted := strings.Cut(f.Table, "."); dotted && f.Schema == "" {
-		f.Schema, f.Table = schema, table
+		f.Schema = schema
+		f.Table = table
 	}
 	f.Outcome = strings.ToLower(f.Outcome)
-	ofRuns, ofSteps := slices.Contains(runOutcomes, f.Outcome), slices.Contains(stepOutcomes, f.Outcome)
-	f.steps = f.steps || f.Run != 0 || f.Database+f.Schema+f.Table != "" || ofSteps && !ofRuns
-	if f.Outcome != "" && !ofSteps && (f.steps || !ofRuns) {
-		return usagef("%q is not an outcome here; runs have %s, and steps have %s", f.Outcome, strings.Join(runOutcomes, ", "), strings.Join(stepOutcomes, ", "))
+	isRunOutcome := slices.Contains(runOutcomes, f.Outcome)
+	isStepOutcome := slices.Contains(stepOutcomes, f.Outcome)
+	if f.Run != 0 || f.Database+f.Schema+f.Table != "" || isStepOutcome && !isRunOutcome {
+		f.steps = true
 	}
-	if f.Since, err = parseTime("--since", f.since, past); err != nil {
+	fits := f.steps && isStepOutcome || !f.steps && isRunOutcome
+	if f.Outcome != "" && !fits {
+		return usagef("%q is not an outcome here; runs have %s, and steps have %s",
+			f.Outcome, strings.Join(runOutcomes, ", "), strings.Join(stepOutcomes, ", "))
+	}
+	f.Since, err = parseTime("--since", f.since, past)
+	if err != nil {
 		return err
 	}
 	f.Until, err = parseTime("--until", f.until, past)
@@ -87,29 +95,18 @@ func (f *historyFlags) complete(args []string) (err error) {
 }
 
 func (a *app) listRuns(f historyFlags) error {
-	runs := []history.Run{}
-	err := a.workspace.WithHistory(func(log history.Log) (err error) {
-		runs, err = log.Runs(f.Filter)
-		for i := range runs {
-			a.markIfDead(&runs[i])
-		}
-		return err
-	})
-	if err = workspace.UnlessEmpty(err); err != nil {
+	runs, err := inspect.Runs(a.workspace, f.Filter)
+	if err != nil {
 		return err
 	}
 	if f.csv {
-		rows := a.newCSV("run", "job", "task", "server", "trigger", "outcome", "started", "ended", "seconds", "statement_seconds", "done", "skipped", "failed", "deferred", "aborted", "detail")
-		for _, r := range runs {
-			rows.add(r.ID, r.Job, r.Task, r.Server, r.Trigger, r.Outcome, r.Started, r.Ended, r.Elapsed().Seconds(), r.StatementSeconds,
-				r.Tables.Done, r.Tables.Skipped, r.Tables.Failed, r.Tables.Deferred, r.Tables.Aborted, r.Detail)
-		}
-		return rows.flush()
+		return a.exportRuns(runs)
 	}
 	return a.print(struct {
 		Runs []history.Run `json:"runs"`
 	}{runs}, func() {
-		table := terminal.NewTable("RUN", "JOB", "SERVER", "STARTED", "ELAPSED", "OUTCOME", "DONE", "SKIPPED", "FAILED", "LEFT", "DETAIL")
+		table := terminal.NewTable("RUN", "JOB", "SERVER", "STARTED", "ELAPSED", "OUTCOME",
+			"DONE", "SKIPPED", "FAILED", "LEFT", "DETAIL")
 		for _, r := range runs {
 			table.Add(r.ID, r.Job, r.Server, terminal.Time(r.Started), value.Rough(r.Elapsed()), r.Outcome,
 				r.Tables.Done, r.Tables.Skipped, r.Tables.Failed, r.Tables.Deferred+r.Tables.Aborted, r.Detail)
@@ -119,59 +116,68 @@ func (a *app) listRuns(f historyFlags) error {
 	})
 }
 
+func (a *app) exportRuns(runs []history.Run) error {
+	rows := terminal.NewCSV(a.out, "run", "job", "task", "server", "trigger", "outcome",
+		"started", "ended", "seconds", "statement_seconds",
+		"done", "skipped", "failed", "deferred", "aborted", "detail")
+	for _, r := range runs {
+		rows.Add(r.ID, r.Job, r.Task, r.Server, r.Trigger, r.Outcome,
+			r.Started, r.Ended, r.Elapsed().Seconds(), r.StatementSeconds,
+			r.Tables.Done, r.Tables.Skipped, r.Tables.Failed, r.Tables.Deferred, r.Tables.Aborted, r.Detail)
+	}
+	return rows.Flush()
+}
+
 type stepsResult struct {
-	// Run and Events are there when one run was asked for.
-	Run    *history.Run    `json:"run,omitempty"`
-	Events []history.Event `json:"events,omitempty"`
-	Steps  []history.Step  `json:"steps"`
+	// RunEvents is empty unless one run was asked for.
+	inspect.RunEvents
+	Steps []history.Step `json:"steps"`
 }
 
 func (a *app) listSteps(f historyFlags) error {
-	result := stepsResult{Steps: []history.Step{}}
-	visit := func(s history.Step) { result.Steps = append(result.Steps, s) }
-	var rows csvRows
 	if f.csv {
-		rows = a.newCSV("run", "step", "job", "server", "database", "schema", "table", "kind", "target", "outcome", "started", "ended", "seconds", "cores", "attempts", "pages", "reason", "detail", "statement", "output")
-		visit = func(s history.Step) {
-			rows.add(s.Run, s.Number, s.Job, s.Server, s.Database, s.Schema, s.Table, s.Kind, s.Target, s.Outcome, s.Started, s.Ended, s.Elapsed().Seconds(), s.Cores, s.Attempts, s.Pages, s.Reason, s.Detail, s.Statement, s.Output)
-		}
+		return a.exportSteps(f.Filter)
 	}
-	err := a.workspace.WithHistory(func(log history.Log) error {
-		if f.Run != 0 {
-			run, err := log.Run(f.Run)
-			if err != nil {
-				return err
-			}
-			a.markIfDead(&run)
-			result.Run = &run
-			if result.Events, err = log.Events(run.ID); err != nil {
-				return err
-			}
-		}
-		return log.EachStep(f.Filter, visit)
-	})
-	if err != nil && (f.Run != 0 || !workspace.IsEmpty(err)) {
+	steps := []history.Step{}
+	run, err := inspect.EachStep(a.workspace, f.Filter, func(s history.Step) { steps = append(steps, s) })
+	if err != nil {
 		return err
 	}
-	if f.csv {
-		return rows.flush()
-	}
+	result := stepsResult{run, steps}
 	return a.print(result, func() {
 		a.printSteps(result)
-		a.mentionLimit(len(result.Steps), f.Limit)
+		a.mentionLimit(len(steps), f.Limit)
 	})
+}
+
+// exportSteps writes each step as it is read: there may be millions.
+func (a *app) exportSteps(filter history.Filter) error {
+	rows := terminal.NewCSV(a.out, "run", "step", "job", "server", "database", "schema", "table", "kind", "target",
+		"outcome", "started", "ended", "seconds", "cores", "attempts", "pages",
+		"reason", "detail", "statement", "output")
+	_, err := inspect.EachStep(a.workspace, filter, func(s history.Step) {
+		rows.Add(s.Run, s.Number, s.Job, s.Server, s.Database, s.Schema, s.Table, s.Kind, s.Target,
+			s.Outcome, s.Started, s.Ended, s.Elapsed().Seconds(), s.Cores, s.Attempts, s.Pages,
+			s.Reason, s.Detail, s.Statement, s.Output)
+	})
+	if err != nil {
+		return err
+	}
+	return rows.Flush()
 }
 
 func (a *app) printSteps(result stepsResult) {
 	if run := result.Run; run != nil {
-		a.line("Run %d, %s on %s, started %s: %s", run.ID, run.Job, run.Server, terminal.Time(run.Started), strings.TrimSuffix(string(run.Outcome)+": "+terminal.OneLine(run.Detail), ": "))
+		outcome := strings.TrimSuffix(string(run.Outcome)+": "+terminal.OneLine(run.Detail), ": ")
+		a.line("Run %d, %s on %s, started %s: %s", run.ID, run.Job, run.Server, terminal.Time(run.Started), outcome)
 		for _, e := range result.Events {
 			a.line("%s  %s: %s", terminal.Time(e.At), e.Kind, terminal.OneLine(e.Text))
 		}
 	}
 	table := terminal.NewTable("RUN", "CONVERSATION", "TABLE", "KIND", "STARTED", "ELAPSED", "OUTCOME", "WHY")
 	for _, s := range result.Steps {
-		table.Add(s.Run, terminal.OrDash(s.Conversation), s.Object, s.Kind, terminal.Time(s.Started), value.Rough(s.Elapsed()), s.Outcome, cmp.Or(s.Detail, s.Reason))
+		table.Add(s.Run, terminal.OrDash(s.Conversation), s.Object, s.Kind,
+			terminal.Time(s.Started), value.Rough(s.Elapsed()), s.Outcome, cmp.Or(s.Detail, s.Reason))
 	}
 	table.Print(a.out, "No steps match.")
 	if slices.ContainsFunc(result.Steps, func(s history.Step) bool { return s.Output != "" }) {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/workspace"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
 	"github.com/maintd/maintd/tasks/checkdb"
@@ -27,6 +28,7 @@ import (
 	"github.com/maintd/maintd/tasks/updatestats"
 )
 
+// allTasks has a line for each task.
 var allTasks = []tasks.Definition{
 	updatestats.Definition,
 	reindex.Definition,
@@ -46,6 +48,27 @@ const (
 )
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+// exitFor is the exit code of runs that ended so, or nil for success.
+func exitFor(outcome history.RunOutcome) error {
+	switch outcome {
+	case history.RunAborted:
+		return exitAborted
+	case history.RunFailed:
+		return exitFailed
+	case history.Incomplete:
+		return exitIncomplete
+	}
+	return nil
+}
+
+// failIf is for a command that has printed its result. It returns the error of printing, or exitFailed for a bad result.
+func failIf(bad bool, printErr error) error {
+	if printErr == nil && bad {
+		return exitFailed
+	}
+	return printErr
+}
 
 func main() {
 	abortOnCrash()
@@ -73,13 +96,17 @@ func execute(ctx context.Context, args []string, out, errOut io.Writer) int {
 		return int(code)
 	}
 	code := exitFailed
-	if _, usage := errors.AsType[control.UsageError](err); usage {
+	_, isUsage := errors.AsType[control.UsageError](err)
+	switch {
+	case isUsage:
 		code = exitUsage
-	} else if !parsed {
+	case !parsed:
 		a.json = slices.Contains(args, "--json") // parsing may have stopped before it
-		code, err = exitUsage, fmt.Errorf("%w\nsee `%s --help`", err, cmd.CommandPath())
-	} else if errors.Is(err, context.Canceled) {
-		code, err = exitAborted, errors.New("interrupted")
+		code = exitUsage
+		err = fmt.Errorf("%w\nsee `%s --help`", err, cmd.CommandPath())
+	case errors.Is(err, context.Canceled):
+		code = exitAborted
+		err = errors.New("interrupted")
 	}
 	a.complain(err.Error())
 	if a.json {
@@ -104,10 +131,11 @@ Exit codes: 0 success, 1 some work failed or the job is already running,
   maintd daemon -c /etc/maintd/maintd.yaml`,
 		SilenceUsage: true, SilenceErrors: true,
 	}
+	w := a.workspace
 	flags := root.PersistentFlags()
-	flags.StringVarP(&a.workspace.ConfigFlag, "config", "c", "", "the config `FILE` (default "+workspace.DefaultConfig+")")
-	flags.StringVar(&a.workspace.StateFlag, "state", "", "the state `DIR` (default: the config's, else the user's state directory)")
-	flags.StringVar(&a.workspace.DSN, "dsn", "", "a server's `DSN`, in place of a configured one; its password may be in MAINTD_PASSWORD")
+	flags.StringVarP(&w.ConfigFlag, "config", "c", "", "the config `FILE` (default "+workspace.DefaultConfig+")")
+	flags.StringVar(&w.StateFlag, "state", "", "the state `DIR` (default: the config's, else the user's state directory)")
+	flags.StringVar(&w.DSN, "dsn", "", "a server's `DSN`, in place of a configured one; its password may be in MAINTD_PASSWORD")
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
 	root.AddCommand(
 		a.initCommand(),

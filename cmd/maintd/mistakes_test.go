@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/maintd/maintd/internal/inspect"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
@@ -28,7 +29,7 @@ func TestAMistakeInTheConfigDoesNotHideTheRuns(t *testing.T) {
 	const good = "state: state\nservers: {prod: {dsn: '$DSN'}}\njobs:\n  stats: {task: update-stats}\n"
 	d.write("maintd.yaml", good)
 	run := d.start("run", "stats")
-	d.until("the run is listed", func() bool { return len(ask[statusResult](d, 0, "status").Runs) == 1 })
+	d.until("the run is listed", func() bool { return len(ask[inspect.Status](d, 0, "status").Runs) == 1 })
 
 	d.write("maintd.yaml", strings.Replace(good, "state:", "stat:", 1))
 	d.start("run", "--abort").expect(2, "give --state")
@@ -42,7 +43,7 @@ func TestAMistakeInTheConfigDoesNotHideTheRuns(t *testing.T) {
 func TestHistoryDoesNotShowADeadRunAsRunning(t *testing.T) {
 	d := newDesk(t, faulty(simtest.Shop(10), estate.Fault{Match: "UPDATE", Hang: true}), fast)
 	run := d.start("run", "--dsn", d.server.DSN(), "--task", "update-stats")
-	d.until("the run is listed", func() bool { return len(ask[statusResult](d, 0, "status").Runs) == 1 })
+	d.until("the run is listed", func() bool { return len(ask[inspect.Status](d, 0, "status").Runs) == 1 })
 	run.crash()
 	d.start("history").expect(0, "interrupted")
 	d.start("history", "1").expect(0, "interrupted")

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/broker"
+	"github.com/maintd/maintd/internal/inspect"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
@@ -63,8 +64,8 @@ func TestCallersShareAnOwnerAndCtrlCAbortsOnlyTheirOwn(t *testing.T) {
 		t.Skip(err)
 	}
 	simtest.AwaitStarts(t, d.server, 3)
-	d.until("the first run has ended", func() bool { return len(ask[statusResult](d, 0, "status").Runs) == 1 })
-	if status := ask[statusResult](d, 0, "status"); status.Owner != owner.Process.Pid || status.Runs[0].Run.Job != "second" {
+	d.until("the first run has ended", func() bool { return len(ask[inspect.Status](d, 0, "status").Runs) == 1 })
+	if status := ask[inspect.Status](d, 0, "status"); status.Owner != owner.Process.Pid || status.Runs[0].Run.Job != "second" {
 		t.Errorf("%+v", status)
 	}
 	_ = guest.Process.Signal(os.Interrupt)

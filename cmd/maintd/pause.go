@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/dispatcher"
-	"github.com/maintd/maintd/internal/control"
+	"github.com/maintd/maintd/internal/operate"
 	"github.com/maintd/maintd/internal/terminal"
 )
 
@@ -22,17 +22,7 @@ Log backups are paused only when their job is named.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeJobs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			end, err := parseTime("--until", until, future)
-			if err != nil {
-				return err
-			}
-			if until != "" && !end.After(time.Now()) {
-				return usagef("--until %s has passed", terminal.Time(end))
-			}
-			job := firstOr(args, "")
-			return a.changePauses(cmd.Context(), job, server, func(owner *control.Client, server string) error {
-				return owner.Pause(dispatcher.Pause{Job: job, Server: server, Until: end})
-			})
+			return a.pause(cmd.Context(), firstOr(args, ""), server, until)
 		},
 	}
 	cmd.Flags().StringVar(&server, "server", "", "only on the server or group with this `NAME`")
@@ -40,68 +30,39 @@ Log backups are paused only when their job is named.`,
 	return cmd
 }
 
-func (a *app) resumeCommand() *cobra.Command {
-	var server string
-	cmd := &cobra.Command{
-		Use:               "resume [JOB]",
-		Short:             "Lift pauses",
-		Example:           "  maintd resume\n  maintd resume indexes --server prod",
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: a.completeJobs,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			job := firstOr(args, "")
-			return a.changePauses(cmd.Context(), job, server, func(owner *control.Client, server string) error {
-				return owner.Resume(job, server)
-			})
-		},
-	}
-	cmd.Flags().StringVar(&server, "server", "", "only on the server or group with this `NAME`")
-	return cmd
-}
-
-// changePauses calls change for each server meant, and prints the pauses then in force.
-func (a *app) changePauses(ctx context.Context, job, server string, change func(*control.Client, string) error) error {
-	servers, err := a.serverNames(server)
+func (a *app) pause(ctx context.Context, job, server, until string) error {
+	end, err := parseTime("--until", until, future)
 	if err != nil {
 		return err
 	}
-	if c, err := a.workspace.Config(); err == nil && job != "" && a.workspace.DSN == "" {
-		if _, err := c.Select([]string{job}, ""); err != nil {
-			return control.Usage(err)
-		}
+	if until != "" && !end.After(time.Now()) {
+		return usagef("--until %s has passed", terminal.Time(end))
 	}
-	return a.withOwner(ctx, func(owner *control.Client) error {
-		for _, name := range servers {
-			if err := change(owner, name); err != nil {
-				return err
-			}
-		}
-		status, err := owner.Status()
-		if err != nil {
-			return err
-		}
-		return a.print(struct {
-			Pauses []dispatcher.Pause `json:"pauses"`
-		}{status.Pauses}, func() {
-			if len(status.Pauses) == 0 {
-				a.line("Nothing is paused.")
-			}
-			for _, p := range status.Pauses {
-				a.line("Paused: %s.", terminal.Pause(p))
-			}
-		})
+	scope, err := operate.ScopeOf(a.workspace, job, server)
+	if err != nil {
+		return err
+	}
+	return operate.With(ctx, a.workspace, func(o *operate.Operator) error {
+		return a.printPausesInForce(o.Pause(scope, end))
 	})
 }
 
-// serverNames resolves --server or --dsn. One empty name stands for every server.
-func (a *app) serverNames(name string) ([]string, error) {
-	if _, err := a.workspace.Config(); a.workspace.DSN == "" && (name == "" || err != nil) {
-		return []string{name}, nil
+func (a *app) printPausesInForce(pauses []dispatcher.Pause, err error) error {
+	if err != nil {
+		return err
 	}
-	servers, err := a.workspace.Servers(name)
-	names := make([]string, len(servers))
-	for i, server := range servers {
-		names[i] = server.Name
+	return a.print(struct {
+		Pauses []dispatcher.Pause `json:"pauses"`
+	}{pauses}, func() {
+		if len(pauses) == 0 {
+			a.line("Nothing is paused.")
+		}
+		a.printPauses(pauses)
+	})
+}
+
+func (a *app) printPauses(pauses []dispatcher.Pause) {
+	for _, p := range pauses {
+		a.line("Paused: %s.", terminal.Pause(p))
 	}
-	return names, err
 }

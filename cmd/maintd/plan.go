@@ -2,16 +2,13 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/internal/preview"
 	"github.com/maintd/maintd/internal/terminal"
-	"github.com/maintd/maintd/sqlserver"
-	"github.com/maintd/maintd/state/history"
-	"github.com/maintd/maintd/value"
 )
 
 type planFlags struct {
@@ -47,49 +44,49 @@ func (a *app) plan(ctx context.Context, f planFlags, names []string) error {
 	if len(f.readers) == 1 {
 		f.Readers = f.readers[0]
 	}
-	_, jobs, err := f.request(a, names)
+	_, jobs, err := f.request(a.workspace, names)
 	if err != nil {
 		return err
 	}
-	for _, job := range jobs {
-		if f.sql && job.Server.Name != jobs[0].Server.Name {
-			return usagef("a script is for one server; choose it with --server")
+	if f.sql {
+		if err := preview.CheckScriptable(jobs); err != nil {
+			return err
 		}
 	}
-
-	previews := make([]dispatcher.Preview, len(jobs))
-	err = a.workspace.WithHistoryIfAny(func(log *history.Log) error {
-		for i, job := range jobs {
-			if previews[i], err = dispatcher.Plan(ctx, job, dispatcher.PreviewOptions{History: log, Readers: f.readers, Measure: !f.noMeasure}); err != nil {
-				return fmt.Errorf("%s on %s: %w", job.Name, job.Server.Name, err)
-			}
-		}
-		return nil
-	})
+	plans, err := preview.Make(ctx, a.workspace, jobs, dispatcher.PreviewOptions{Readers: f.readers, Measure: !f.noMeasure})
 	if err != nil {
 		return err
 	}
-
 	if f.sql && !a.json {
-		err = a.printScript(previews)
+		err = a.printScript(plans)
 	} else {
-		err = a.print(struct {
-			Plans []dispatcher.Preview `json:"plans"`
-		}{previews}, func() {
-			for _, p := range previews {
-				a.printPlan(p)
-			}
-		})
+		err = a.printPlans(plans)
 	}
-	for _, p := range previews {
+	for _, p := range plans {
 		for _, problem := range p.Problems {
 			a.complain(problem)
 		}
-		if err == nil && (len(p.Problems) > 0 || slices.ContainsFunc(p.Skips, func(s dispatcher.PlannedSkip) bool { return s.Fails })) {
-			err = exitFailed
-		}
 	}
-	return err
+	return failIf(plans.Fail(), err)
+}
+
+func (a *app) printScript(plans preview.Plans) error {
+	script, err := plans.Script()
+	if err != nil {
+		return err
+	}
+	a.printSQL(script)
+	return nil
+}
+
+func (a *app) printPlans(plans preview.Plans) error {
+	return a.print(struct {
+		Plans preview.Plans `json:"plans"`
+	}{plans}, func() {
+		for _, p := range plans {
+			a.printPlan(p)
+		}
+	})
 }
 
 func (a *app) printPlan(p dispatcher.Preview) {
@@ -97,14 +94,17 @@ func (a *app) printPlan(p dispatcher.Preview) {
 	for _, table := range p.Tables {
 		a.line("%s  (about %s)", table.Object, terminal.Seconds(table.Seconds))
 		for _, step := range table.Steps {
-			a.line("  -- %s", stepNote(step))
+			a.line("  -- %s", preview.StepNote(step))
 			terminal.Block(a.out, "  ", step.Statement)
 			statements++
 		}
 	}
-	a.printOmissions(p, "")
+	for _, remark := range preview.Remarks(p) {
+		a.line("%s", remark)
+	}
 	a.line("")
-	a.line("%s on %s: %s on %s, %d skipped", p.Job, p.Server, terminal.Count(statements, "step"), terminal.Count(len(p.Tables), "table"), len(p.Skips))
+	a.line("%s on %s: %s on %s, %d skipped", p.Job, p.Server,
+		terminal.Count(statements, "step"), terminal.Count(len(p.Tables), "table"), len(p.Skips))
 	if len(p.Tables) == 0 {
 		return
 	}
@@ -120,57 +120,4 @@ func (a *app) printPlan(p dispatcher.Preview) {
 	if !p.Timed {
 		a.line("Nothing has run on this server yet, so the estimates rest on page counts alone.")
 	}
-}
-
-func stepNote(step dispatcher.PlannedStep) string {
-	note := step.Kind + ", about " + terminal.Seconds(step.Seconds)
-	if step.Reason != "" {
-		note += ": " + terminal.OneLine(step.Reason)
-	}
-	return note
-}
-
-func (a *app) printOmissions(p dispatcher.Preview, prefix string) {
-	for _, skip := range p.Skips {
-		outcome := history.Skipped
-		if skip.Fails {
-			outcome = history.Failed
-		}
-		a.line("%s%s", prefix, terminal.StepLine(history.Step{Object: skip.Object, Target: skip.Target, Outcome: outcome, Detail: skip.Reason}))
-	}
-	for _, warning := range p.Warnings {
-		a.line("%swarning: %s", prefix, terminal.OneLine(warning))
-	}
-}
-
-// printScript writes the statements that change something, a batch each.
-func (a *app) printScript(previews []dispatcher.Preview) error {
-	for _, p := range previews {
-		if p.Azure && len(p.Tables) > 0 && p.Tables[0].Database != p.Tables[len(p.Tables)-1].Database {
-			return usagef("on Azure SQL Database a script cannot change database; choose one with --databases")
-		}
-	}
-	batch := func(sql string) { a.printSQL(sql + "\nGO\n") }
-	batch(sqlserver.SessionSettings + "\n" + sqlserver.LockTimeoutSQL(sqlserver.LockTimeout))
-	current := ""
-	for _, p := range previews {
-		a.printOmissions(p, "-- ")
-		for _, table := range p.Tables {
-			database := table.Database
-			if table.FromMaster {
-				database = "master"
-			}
-			for _, step := range table.Steps {
-				if step.Measures {
-					continue
-				}
-				if database != current && !p.Azure {
-					batch("USE " + sqlserver.Name(database) + ";")
-					current = database
-				}
-				batch("-- " + value.Plain(stepNote(step)) + "\n" + step.Statement)
-			}
-		}
-	}
-	return nil
 }

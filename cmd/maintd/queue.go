@@ -3,16 +3,14 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/broker"
-	"github.com/maintd/maintd/internal/control"
+	"github.com/maintd/maintd/internal/inspect"
+	"github.com/maintd/maintd/internal/operate"
 	"github.com/maintd/maintd/internal/terminal"
-	"github.com/maintd/maintd/internal/workspace"
-	"github.com/maintd/maintd/state/history"
 )
 
 func (a *app) queueCommand() *cobra.Command {
@@ -21,17 +19,7 @@ func (a *app) queueCommand() *cobra.Command {
 		Short:   "Show the broker's queues, or turn them on and off",
 		Example: "  maintd queue",
 		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			var queues []broker.QueueStatus
-			err := a.workspace.WithQueues(func(view broker.View, log history.Log) (err error) {
-				queues, err = control.KnownQueues(view, log)
-				return err
-			})
-			if err = workspace.UnlessEmpty(err); err != nil {
-				return err
-			}
-			return a.printQueues(queues)
-		},
+		RunE:    func(*cobra.Command, []string) error { return a.printQueues(inspect.Queues(a.workspace)) },
 	}
 	cmd.AddCommand(&cobra.Command{
 		Use:     "enable [QUEUE...]",
@@ -50,37 +38,15 @@ func (a *app) queueCommand() *cobra.Command {
 }
 
 func (a *app) switchQueues(ctx context.Context, names []string, enable bool) error {
-	return a.withOwner(ctx, func(owner *control.Client) error {
-		return a.workspace.WithHistory(func(log history.Log) error {
-			queues, err := control.KnownQueues(owner, log)
-			if err != nil {
-				return err
-			}
-			for _, name := range names {
-				if !slices.ContainsFunc(queues, func(q broker.QueueStatus) bool { return meansQueue(name, q) }) {
-					return usagef("there is no queue %q; `maintd queue` lists them", name)
-				}
-			}
-			for _, q := range queues {
-				if q.Enabled != enable && (len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return meansQueue(name, q) })) {
-					if err := owner.SwitchQueue(q.Name, enable); err != nil {
-						return err
-					}
-				}
-			}
-			if queues, err = control.KnownQueues(owner, log); err != nil {
-				return err
-			}
-			return a.printQueues(queues)
-		})
+	return operate.With(ctx, a.workspace, func(o *operate.Operator) error {
+		return a.printQueues(o.SwitchQueues(names, enable))
 	})
 }
 
-func meansQueue(name string, q broker.QueueStatus) bool {
-	return strings.EqualFold(name, q.Name) || strings.HasSuffix(q.Name, "/"+name)
-}
-
-func (a *app) printQueues(queues []broker.QueueStatus) error {
+func (a *app) printQueues(queues []broker.QueueStatus, err error) error {
+	if err != nil {
+		return err
+	}
 	return a.print(struct {
 		Queues []broker.QueueStatus `json:"queues"`
 	}{append([]broker.QueueStatus{}, queues...)}, func() {
@@ -94,7 +60,8 @@ func (a *app) printQueues(queues []broker.QueueStatus) error {
 			for _, h := range q.Held {
 				held = append(held, fmt.Sprintf("%d: %s", h.Messages, h.Reason))
 			}
-			table.Add(q.Name, state, fmt.Sprintf("%d/%s", q.Readers, terminal.OrDash(q.MaxReaders)), q.Depth, q.Quarantined, strings.Join(held, "; "))
+			readers := fmt.Sprintf("%d/%s", q.Readers, terminal.OrDash(q.MaxReaders))
+			table.Add(q.Name, state, readers, q.Depth, q.Quarantined, strings.Join(held, "; "))
 		}
 		table.Print(a.out, "There are no queues yet: a server gets them with its first run.")
 	})

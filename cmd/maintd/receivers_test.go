@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/maintd/maintd/internal/inspect"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
@@ -45,7 +46,7 @@ func TestReceiversTravelWithTheJob(t *testing.T) {
 			d, in := newCallersDesk(t), newInbox(t)
 			owner := d.withEnv("HOOK=" + in.url + "/owners").start(args...)
 			defer owner.crash()
-			d.until("it owns the state", func() bool { return ask[statusResult](d, 0, "status", "--state", "state").Owner != 0 })
+			d.until("it owns the state", func() bool { return ask[inspect.Status](d, 0, "status", "--state", "state").Owner != 0 })
 
 			caller := d.withEnv("HOOK=" + in.url + "/s3cr3t")
 			caller.start("run", "fails", "-c", "callers.yaml").expect(1)

@@ -1,15 +1,13 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
-	"github.com/maintd/maintd/internal/web"
-	"github.com/maintd/maintd/internal/workspace"
+	"github.com/maintd/maintd/internal/inspect"
 	"github.com/maintd/maintd/state/history"
 )
 
@@ -23,18 +21,7 @@ that bounded it, failures and skips, and the job's duration over past runs. It n
 		Example: `  maintd report
   maintd report 42 -o last-night.html`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) (err error) {
-			var id int64
-			if len(args) > 0 {
-				if id, err = parseID(args[0], "run"); err != nil {
-					return fmt.Errorf("%w; `maintd history` lists the runs", err)
-				}
-			}
-			if output == "-" && a.json {
-				return usagef("--json and -o - both need standard output; give -o a file, or use `maintd history RUN --json`")
-			}
-			return a.report(id, output)
-		},
+		RunE: func(_ *cobra.Command, args []string) error { return a.report(args, output) },
 	}
 	cmd.Flags().StringVarP(&output, "output", "o", "", "the `FILE` to write, or - for standard output (default maintd-run-RUN.html)")
 	return cmd
@@ -45,26 +32,24 @@ type reportResult struct {
 	Run  history.Run `json:"run"`
 }
 
-func (a *app) report(id int64, output string) error {
-	var run history.Run
-	var page bytes.Buffer
-	err := a.workspace.WithHistory(func(log history.Log) (err error) {
-		if run, err = log.Run(id); err != nil {
-			return err
-		}
-		return web.WriteReport(&page, log, run)
-	})
-	if workspace.IsEmpty(err) {
-		return fmt.Errorf("there is no run to report on: %w; start one with `maintd run`, or check --state", err)
-	} else if err != nil {
+func (a *app) report(args []string, output string) error {
+	id, err := parseRun(args)
+	if err != nil {
+		return fmt.Errorf("%w; `maintd history` lists the runs", err)
+	}
+	if output == "-" && a.json {
+		return usagef("--json and -o - both need standard output; give -o a file, or use `maintd history RUN --json`")
+	}
+	run, page, err := inspect.Report(a.workspace, id)
+	if err != nil {
 		return err
 	}
 	if output == "-" {
-		_, err := page.WriteTo(a.out)
+		_, err := a.out.Write(page)
 		return err
 	}
 	file := cmp.Or(output, fmt.Sprintf("maintd-run-%d.html", run.ID))
-	if err := os.WriteFile(file, page.Bytes(), 0o600); err != nil {
+	if err := os.WriteFile(file, page, 0o600); err != nil {
 		return fmt.Errorf("cannot write the report: %w; choose another file with -o", err)
 	}
 	return a.print(reportResult{file, run}, func() {

@@ -5,7 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/control"
+	"github.com/maintd/maintd/internal/operate"
 )
 
 type runFlags struct {
@@ -45,14 +47,33 @@ and return when their servers are free.`,
 }
 
 func (a *app) run(ctx context.Context, f runFlags, names []string) error {
-	req, _, err := f.request(a, names)
+	request, _, err := f.request(a.workspace, names)
 	if err != nil {
 		return err
 	}
-	return a.withOwner(ctx, func(owner *control.Client) error {
-		result, err := a.follow(f.quiet, func(report func(control.Report)) error {
-			return owner.Run(ctx, control.RunRequest{Request: req, IgnoreWindow: f.ignoreWindow}, f.keepPaused, report)
+	req := control.RunRequest{Request: request, IgnoreWindow: f.ignoreWindow}
+	return operate.With(ctx, a.workspace, func(o *operate.Operator) error {
+		return a.conclude(a.follow(f.quiet, func(show operate.Show) (operate.Result, error) {
+			return o.Run(ctx, req, f.keepPaused, show)
+		}))
+	})
+}
+
+func (a *app) abort(ctx context.Context, f runFlags, names []string) error {
+	if len(names) > 1 {
+		return usagef("--abort takes one job, or none for all")
+	}
+	which := dispatcher.Selector{Job: firstOr(names, ""), Task: f.Task, Server: f.server}
+	return operate.With(ctx, a.workspace, func(o *operate.Operator) error {
+		result, err := a.follow(f.quiet, func(show operate.Show) (operate.Result, error) {
+			return o.Abort(ctx, which, f.keepPaused, show)
 		})
-		return a.conclude(result, err)
+		if err != nil {
+			return err
+		}
+		if result.Empty() {
+			return a.print(result, func() { a.line("Nothing is running in %s.", o.StateDir()) })
+		}
+		return failIf(len(result.Problems) > 0, a.printRuns(result))
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/internal/demo"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
@@ -212,7 +213,7 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 func TestDemoComparesOneReaderWithMany(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, estate.Estate{}, fast)
-	runs := ask[struct{ Runs []demoRun }](d, 0, "demo").Runs
+	runs := ask[struct{ Runs []demo.Timing }](d, 0, "demo").Runs
 	if len(runs) != 2 || runs[0].Readers != 1 || runs[1].Readers < 2 || runs[0].Tables == 0 || runs[0].Tables != runs[1].Tables {
 		t.Errorf("%+v", runs)
 	}

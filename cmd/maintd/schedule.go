@@ -8,12 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/daemon"
+	"github.com/maintd/maintd/internal/inspect"
 	"github.com/maintd/maintd/internal/terminal"
-	"github.com/maintd/maintd/internal/workspace"
-	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/value"
 )
 
@@ -34,11 +32,6 @@ It reads the config and the state, and needs no daemon and no server.`,
 	return cmd
 }
 
-type scheduleResult struct {
-	Jobs   []daemon.Outlook   `json:"jobs"`
-	Pauses []dispatcher.Pause `json:"pauses"`
-}
-
 func (a *app) schedule(names []string, server string, count int) error {
 	const most = 1000
 	if count < 1 || count > most {
@@ -52,16 +45,8 @@ func (a *app) schedule(names []string, server string, count int) error {
 	if err != nil {
 		return control.Usage(err)
 	}
-	result, now := scheduleResult{Pauses: []dispatcher.Pause{}}, time.Now()
-	err = a.workspace.WithHistory(func(log history.Log) (err error) {
-		if result.Pauses, err = dispatcher.Pauses(log); err == nil {
-			result.Jobs, err = daemon.Upcoming(jobs, log, now, count)
-		}
-		return err
-	})
-	if workspace.IsEmpty(err) {
-		result.Jobs, err = daemon.Upcoming(jobs, nil, now, count)
-	}
+	now := time.Now()
+	result, err := inspect.ReadSchedule(a.workspace, jobs, now, count)
 	if err != nil {
 		return err
 	}
@@ -69,7 +54,7 @@ func (a *app) schedule(names []string, server string, count int) error {
 }
 
 // printSchedule gives the servers on which a job starts alike one row.
-func (a *app) printSchedule(result scheduleResult, now time.Time) {
+func (a *app) printSchedule(result inspect.Schedule, now time.Time) {
 	type row struct{ job, when, start, until, window string }
 	var rows []row
 	servers := map[row][]string{}
@@ -85,7 +70,8 @@ func (a *app) printSchedule(result scheduleResult, now time.Time) {
 			add(r, o.Server)
 		}
 		for _, start := range o.Starts {
-			r.start, r.until = zoned(start.At), zoned(start.Until)
+			r.start = zoned(start.At)
+			r.until = zoned(start.Until)
 			if start.Due.Before(start.At) {
 				r.start += " (due " + zoned(start.Due) + ")"
 			}
@@ -101,9 +87,7 @@ func (a *app) printSchedule(result scheduleResult, now time.Time) {
 		table.Add(r.job, on, r.when, r.start, r.until, r.window)
 	}
 	table.Print(a.out, "The config has no jobs.")
-	for _, p := range result.Pauses {
-		a.line("Paused: %s.", terminal.Pause(p))
-	}
+	a.printPauses(result.Pauses)
 }
 
 func describeTriggers(o daemon.Outlook) string {

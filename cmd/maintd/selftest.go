@@ -2,11 +2,9 @@ package main
 
 import (
 	"context"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/selftest"
 	"github.com/maintd/maintd/internal/terminal"
@@ -27,7 +25,8 @@ The report names no server, database, path or login of yours, so it can go into 
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.selftest(cmd.Context(), options) },
 	}
 	cmd.Flags().StringSliceVar(&options.Only, "only", nil, "try only the scenarios and assumptions with these `NAMES`")
-	cmd.Flags().StringVar(&options.BackupDirectory, "backup-dir", "", "write backups under this `DIRECTORY` on the server, and not under its default")
+	cmd.Flags().StringVar(&options.BackupDirectory, "backup-dir", "",
+		"write backups under this `DIRECTORY` on the server, and not under its default")
 	return cmd
 }
 
@@ -38,9 +37,9 @@ func (a *app) selftest(ctx context.Context, options selftest.Options) error {
 	if options.BackupDirectory != "" && !backup.IsAbsolute(options.BackupDirectory) {
 		return usagef(`--backup-dir must be a full path on the server, such as E:\Backup, \\nas\sql or /var/backup`)
 	}
-	server, err := config.ServerAt(a.workspace.DSN)
+	server, err := a.workspace.ServerAtDSN()
 	if err != nil {
-		return control.Usage(err)
+		return err
 	}
 	options.DSN, err = server.Connect()
 	if err != nil {
@@ -59,15 +58,10 @@ func (a *app) selftest(ctx context.Context, options selftest.Options) error {
 		Maintd string `json:"maintd"`
 		selftest.Report
 	}{currentVersion(), report}, func() { a.printSelftest(report) })
-	switch {
-	case err != nil:
-		return err
-	case report.Interrupted:
+	if err == nil && report.Interrupted {
 		return exitAborted
-	case report.Failed > 0:
-		return exitFailed
 	}
-	return nil
+	return failIf(report.Failed > 0, err)
 }
 
 func (a *app) printSelftest(report selftest.Report) {
@@ -75,26 +69,27 @@ func (a *app) printSelftest(report selftest.Report) {
 	if s := report.Server; s.Product != "" {
 		a.line("%s, version %s, %s", s.Product, s.Version, s.Edition)
 	}
-	for _, kind := range []struct {
-		selftest.Kind
-		heading string
-	}{{selftest.Scenario, "SCENARIO"}, {selftest.Assumption, "ASSUMPTION"}, {selftest.Housekeeping, "HOUSEKEEPING"}} {
-		table, rows := terminal.NewTable(kind.heading, "OUTCOME", "DETAIL"), 0
-		for _, r := range report.Results {
-			if r.Kind == kind.Kind {
-				table.Add(r.Name, r.Outcome, r.Detail)
-				rows++
-			}
-		}
-		if rows > 0 {
-			a.line("")
-			table.Print(a.out, "")
-		}
-	}
+	a.printSelftestResults(report, selftest.Scenario, "SCENARIO")
+	a.printSelftestResults(report, selftest.Assumption, "ASSUMPTION")
+	a.printSelftestResults(report, selftest.Housekeeping, "HOUSEKEEPING")
 	a.line("")
 	a.line("%d held, %d failed, %d not tried.", report.Held, report.Failed, report.NotTried)
-	tried := func(r selftest.Result) bool { return r.Kind != selftest.Housekeeping && r.Outcome != selftest.NotTried }
-	if !slices.ContainsFunc(report.Results, tried) {
+	if report.TriedNothing() {
 		a.line("Nothing was tried, so this shows nothing about the server.")
+	}
+}
+
+func (a *app) printSelftestResults(report selftest.Report, kind selftest.Kind, heading string) {
+	table := terminal.NewTable(heading, "OUTCOME", "DETAIL")
+	rows := 0
+	for _, r := range report.Results {
+		if r.Kind == kind {
+			table.Add(r.Name, r.Outcome, r.Detail)
+			rows++
+		}
+	}
+	if rows > 0 {
+		a.line("")
+		table.Print(a.out, "")
 	}
 }

@@ -3,12 +3,12 @@ package main
 import (
 	"context"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/maintd/maintd/internal/control"
+	"github.com/maintd/maintd/internal/demo"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 )
@@ -29,7 +29,8 @@ func (a *app) simulatorCommand() *cobra.Command {
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.simulate(cmd.Context(), f) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.estate, "estate", "adventureworks", "an estate `FILE`, or one built in: "+strings.Join(estate.Samples(), ", "))
+	flags.StringVar(&f.estate, "estate", "adventureworks",
+		"an estate `FILE`, or one built in: "+strings.Join(estate.Samples(), ", "))
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:0", "the `ADDRESS` to listen on")
 	flags.StringVar(&f.journal, "journal", "", "write a line of JSON for each login and statement to this `FILE`")
 	flags.Float64Var(&f.speed, "speed", 1, "simulated seconds per real second")
@@ -40,11 +41,7 @@ func (a *app) simulate(ctx context.Context, f simulatorFlags) error {
 	if !(f.speed > 0 && f.speed <= 1e6) {
 		return usagef("--speed must be above 0, and at most 1000000")
 	}
-	load := estate.Load
-	if slices.Contains(estate.Samples(), f.estate) {
-		load = estate.Sample
-	}
-	e, err := load(f.estate)
+	e, err := demo.LoadEstate(f.estate)
 	if err != nil {
 		return control.Usage(err)
 	}
@@ -57,7 +54,7 @@ func (a *app) simulate(ctx context.Context, f simulatorFlags) error {
 		defer journal.Close()
 		options.Journal = journal
 	}
-	server, err := listen(e, options, f.listen)
+	server, err := demo.Listen(e, options, f.listen)
 	if err != nil {
 		return err
 	}
@@ -65,12 +62,4 @@ func (a *app) simulate(ctx context.Context, f simulatorFlags) error {
 	a.note("Simulating %s at %gx; Ctrl-C stops it.", server.Name(), f.speed)
 	<-ctx.Done()
 	return server.Close()
-}
-
-func listen(e estate.Estate, options simulator.Options, address string) (*simulator.Server, error) {
-	server, err := simulator.New(e, options)
-	if err != nil {
-		return nil, err
-	}
-	return server, server.Listen(address)
 }

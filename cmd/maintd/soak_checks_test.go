@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/internal/operate"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/state/history"
@@ -270,7 +271,7 @@ func (e *evidence) noSuccessWasFalse() {
 		if p.Args[1] != "run" || p.Args[2] == "--abort" || !p.ProcessState.Success() {
 			continue
 		}
-		if runs := p.result().Runs; len(runs) == 0 || slices.ContainsFunc(runs, func(run endedRun) bool { return e.runs[run.ID].Outcome != history.Succeeded }) {
+		if runs := p.result().Runs; len(runs) == 0 || slices.ContainsFunc(runs, func(run operate.EndedRun) bool { return e.runs[run.ID].Outcome != history.Succeeded }) {
 			e.Errorf("maintd %s exited 0 over %+v", p.Args[1:], runs)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/maintd/maintd/internal/operate"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/state"
 	"github.com/maintd/maintd/state/history"
@@ -145,7 +146,7 @@ func (e *evidence) statementsOf(step history.Step) []statement {
 }
 
 // result is what a `maintd run` printed, if it got so far.
-func (p *process) result() (result runResult) {
+func (p *process) result() (result operate.Result) {
 	if p.Args[1] == "run" {
 		_ = json.Unmarshal(p.out.Bytes(), &result) // it may have been killed
 	}

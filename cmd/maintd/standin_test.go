@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/internal/inspect"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
@@ -72,7 +73,7 @@ listen: 127.0.0.1:0
 jobs: {logs: {task: backup, databases: Shop, schedule: "@every 1s", options: {type: log}}}`)
 			daemon := d.withEnv("PASSWORD=" + simulator.Password).start("daemon")
 			d.awaitBackups()
-			status := ask[statusResult](d, 0, "status")
+			status := ask[inspect.Status](d, 0, "status")
 			if status.Owner != run.Process.Pid || status.Runs[0].Run.ID != 1 || status.Runs[0].Stopping {
 				t.Errorf("the long run was disturbed: %+v", status)
 			}
@@ -129,7 +130,7 @@ func TestAHostedRunOutlastsItsDaemonAndCtrlCAndIsFollowedOnce(t *testing.T) {
 	d, run, daemon, session := startHostedChain(t)
 	daemon.signal(syscall.SIGTERM).expect(0)
 	d.logged("runs that have begun go on", 1)
-	d.until("the owner has no daemon", func() bool { return !ask[statusResult](d, 0, "status").Daemon })
+	d.until("the owner has no daemon", func() bool { return !ask[inspect.Status](d, 0, "status").Daemon })
 	daemon = d.start("daemon")
 	d.logged("config in force", 3)
 	run.signal(syscall.SIGINT)

@@ -14,6 +14,10 @@ const (
 	future direction = 1
 )
 
+var timeLayouts = []string{
+	time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04", "2006-01-02T15:04", time.DateOnly,
+}
+
 // parseTime reads a flag's time, in the local zone unless it names one. Empty is the zero time.
 func parseTime(flag, text string, towards direction) (time.Time, error) {
 	if text == "" {
@@ -31,7 +35,7 @@ func parseTime(flag, text string, towards direction) (time.Time, error) {
 		}
 		return t, nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04", "2006-01-02T15:04", time.DateOnly} {
+	for _, layout := range timeLayouts {
 		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
 			return t, nil
 		}

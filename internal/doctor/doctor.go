@@ -77,13 +77,24 @@ func Examine(ctx context.Context, options Options, show func([]Finding)) []Findi
 			e.run(ctx)
 			showing.Lock()
 			defer showing.Unlock()
-			if parts[i] = e.findings; ctx.Err() == nil {
+			parts[i] = e.findings
+			if ctx.Err() == nil {
 				show(e.findings)
 			}
 		})
 	}
 	exams.Wait()
 	return append(local.findings, slices.Concat(parts...)...)
+}
+
+// Count is how many of the findings have that severity.
+func Count(findings []Finding, severity Severity) (n int) {
+	for _, f := range findings {
+		if f.Severity == severity {
+			n++
+		}
+	}
+	return n
 }
 
 // chart collects the findings about this machine, or one server.

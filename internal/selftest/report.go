@@ -1,5 +1,7 @@
 package selftest
 
+import "slices"
+
 // Report names none of the user's servers, databases, paths or logins.
 type Report struct {
 	// Server is zero if it could not be reached.
@@ -59,4 +61,11 @@ func (r *Report) add(result Result) {
 	case NotTried:
 		r.NotTried++
 	}
+}
+
+// TriedNothing reports that no scenario or assumption was tried, so that the report shows nothing about the server.
+func (r Report) TriedNothing() bool {
+	return !slices.ContainsFunc(r.Results, func(result Result) bool {
+		return result.Kind != Housekeeping && result.Outcome != NotTried
+	})
 }

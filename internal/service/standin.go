@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"context"
@@ -14,22 +14,22 @@ import (
 // standIn is a daemon's schedules and dashboard, in the process of a command that owns the state.
 type standIn struct {
 	*daemon.Daemon
-	counted *metrics.Metrics
-	log     zerolog.Logger
+	counters *metrics.Metrics
+	log      zerolog.Logger
 }
 
-// offerStandIn lets an owner with these options stand in for a daemon.
-func offerStandIn(options *control.Options) {
-	counted := metrics.New()
-	options.StepEnded = counted.StepEnded
+// OfferStandIn lets an owner with these options stand in for a daemon.
+func OfferStandIn(options *control.Options) {
+	counters := metrics.New()
+	options.StepEnded = counters.StepEnded
 	options.NewStandIn = func(c *config.Config, log zerolog.Logger) control.StandIn {
-		return standIn{daemon.New(c, allTasks, log), counted, log}
+		return standIn{daemon.New(c, options.Tasks, log), counters, log}
 	}
 }
 
 func (s standIn) Run(ctx context.Context, owner *control.Owner) error {
 	if s.Config().Listen != "" {
-		dashboard, err := startDashboard(s.Daemon, owner, s.counted, s.log)
+		dashboard, err := startDashboard(s.Daemon, owner, s.counters, s.log)
 		if err != nil {
 			s.log.Error().Err(err).Msg("the schedules go on without the dashboard")
 		} else {

@@ -1,25 +1,27 @@
-package main
+package terminal
 
 import (
 	"encoding/csv"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
-	"github.com/maintd/maintd/internal/terminal"
 	"github.com/maintd/maintd/value"
 )
 
-// csvRows writes CSV in which a spreadsheet finds no formula, and a terminal no escape code.
-type csvRows struct{ w *csv.Writer }
+// CSV writes CSV in which a spreadsheet finds no formula, and a terminal no escape code.
+type CSV struct{ w *csv.Writer }
 
-func (a *app) newCSV(header ...string) csvRows {
-	rows := csvRows{csv.NewWriter(a.out)}
-	_ = rows.w.Write(header) // flush reports it
+// NewCSV starts with the header.
+func NewCSV(w io.Writer, header ...string) CSV {
+	rows := CSV{csv.NewWriter(w)}
+	_ = rows.w.Write(header) // Flush reports it
 	return rows
 }
 
-func (r csvRows) add(cells ...any) {
+// Add appends a row.
+func (r CSV) Add(cells ...any) {
 	record := make([]string, len(cells))
 	for i, cell := range cells {
 		switch cell := cell.(type) {
@@ -30,7 +32,7 @@ func (r csvRows) add(cells ...any) {
 		case float64:
 			record[i] = fmt.Sprintf("%.3f", cell)
 		default:
-			record[i] = value.Plain(terminal.OneLine(fmt.Sprint(cell)))
+			record[i] = value.Plain(OneLine(fmt.Sprint(cell)))
 			if strings.IndexAny(strings.TrimSpace(record[i]), "=+-@") == 0 {
 				record[i] = "'" + record[i]
 			}
@@ -39,7 +41,8 @@ func (r csvRows) add(cells ...any) {
 	_ = r.w.Write(record)
 }
 
-func (r csvRows) flush() error {
+// Flush writes what is buffered, and returns the first error of any row.
+func (r CSV) Flush() error {
 	r.w.Flush()
 	return r.w.Error()
 }

@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"fmt"
@@ -13,16 +13,24 @@ import (
 )
 
 // startDashboard serves the config's listen address.
-func startDashboard(d *daemon.Daemon, owner *control.Owner, counted *metrics.Metrics, log zerolog.Logger) (*web.Server, error) {
+func startDashboard(d *daemon.Daemon, owner *control.Owner, counters *metrics.Metrics, log zerolog.Logger) (*web.Server, error) {
 	c := d.Config()
 	token, err := c.Token.Read()
 	if err != nil {
-		return nil, usagef("cannot read the dashboard's token: %w", err)
+		return nil, control.Usagef("cannot read the dashboard's token: %w", err)
 	}
 	fleet := overview.NewReader(owner, d.Config)
-	server, err := web.Listen(web.Options{Address: c.Listen, Token: token, Store: owner.Store, Overview: fleet, Metrics: counted.Handler(fleet.Read), Log: log})
+	server, err := web.Listen(web.Options{
+		Address:  c.Listen,
+		Token:    token,
+		Store:    owner.Store,
+		Overview: fleet,
+		Metrics:  counters.Handler(fleet.Read),
+		Log:      log,
+	})
 	if err != nil {
-		return nil, fmt.Errorf("cannot serve the dashboard on %s: %w; free that address, or change `listen` in the config", c.Listen, err)
+		const advice = "free that address, or change `listen` in the config"
+		return nil, fmt.Errorf("cannot serve the dashboard on %s: %w; %s", c.Listen, err, advice)
 	}
 	log.Info().Str("url", server.URL()).Msg("dashboard started")
 	return server, nil
