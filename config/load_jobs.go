@@ -26,6 +26,9 @@ type draft struct {
 	excluded   bool
 }
 
+// hasOwnWindow reports that the job or an override gives the window, and not the defaults, which are the first layer.
+func (d draft) hasOwnWindow() bool { return d.from[1:].at(d.home, "window").given() }
+
 func (l *loader) loadJobs() {
 	for task, at := range l.root.at("defaults", "options").entries() {
 		if definition, ok := l.definition(at, task); ok {
@@ -191,16 +194,18 @@ func (l *loader) resolve(d draft) []Job {
 		l.addOptionErrors(at, layers{at}, job.Heartbeat.Validate(l.dir))
 	}
 	var profile tasks.Profile
-	if job.Task = d.build(&l.problems); job.Task != nil {
+	job.Task = d.build(&l.problems)
+	if job.Task != nil {
 		profile = job.Task.Profile()
 	}
 	job.Databases = l.databases(d.databasesAt, d.databases, cmp.Or(profile.Databases, "user"))
-	if profile.Queue == tasks.LogBackups {
-		job.Databases = job.Databases.ForLogBackups()
-	}
 	job.FinishOnClose = d.OnClose == "finish" || d.OnClose == "" && profile.Finishes
-	if profile.Queue == tasks.LogBackups && job.Window != nil && !d.from[1:].at(d.home, "window").given() {
-		l.warnings.add(d.home, "log backups stop outside the default window %s; add `window: none` to take them round the clock", d.Window)
+	if profile.Queue.Policy().RelievesLogs {
+		job.Databases = job.Databases.ForLogBackups()
+		if job.Window != nil && !d.hasOwnWindow() {
+			const warning = "log backups stop outside the default window %s; add `window: none` to take them round the clock"
+			l.warnings.add(d.home, warning, d.Window)
+		}
 	}
 	return l.split(job, d)
 }

@@ -148,15 +148,8 @@ func (r Request) apply(j *Job) {
 	if r.Source.Path == "" || r.AdHoc.Task != "" && r.Server == "" {
 		j.Spec.Server = "" // the DSN says it all
 	}
-	if n := r.AdHoc.Readers; n > 0 {
-		switch j.Task.Profile().Queue {
-		case tasks.Backups:
-			j.Server.MaxBackups = n
-		case tasks.LogBackups:
-			j.Server.MaxLogBackups = n
-		default:
-			j.Server.MaxReaders = n
-		}
+	if r.AdHoc.Readers > 0 {
+		j.Server.setReaders(j.Task.Profile().Queue.Policy().Limit, r.AdHoc.Readers)
 	}
 	if r.AdHoc.MaxCores > 0 {
 		j.Server.MaxCores = r.AdHoc.MaxCores

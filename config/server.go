@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
 
@@ -63,6 +64,17 @@ func (s Server) Pool(dialer sqlserver.Dialer) (*sqlserver.Pool, error) {
 		return nil, err
 	}
 	return sqlserver.NewPool(dsn, dialer), nil
+}
+
+func (s *Server) setReaders(limit tasks.Limit, readers int) {
+	switch limit {
+	case tasks.MaxReaders:
+		s.MaxReaders = readers
+	case tasks.MaxBackups:
+		s.MaxBackups = readers
+	case tasks.MaxLogBackups:
+		s.MaxLogBackups = readers
+	}
 }
 
 // at reports whether a DSN leads to this server.

@@ -33,6 +33,9 @@ type Policy struct {
 	Follows bool
 	// Coalesces drops new work while an earlier run's work on that database has yet to start here.
 	Coalesces bool
+	// RelievesLogs marks the work without which logs grow. For it, "user" also selects
+	// the system databases with such logs, and a default window that stops it draws a warning.
+	RelievesLogs bool
 	// LeadsTo lists the other lanes in which a run of this one may have work.
 	LeadsTo []Queue
 }
@@ -59,10 +62,11 @@ var policies = map[Queue]Policy{
 		LeadsTo:  []Queue{LogVerification, Expiry},
 	},
 	LogBackups: {
-		Limit:    MaxLogBackups,
-		Overlaps: true,
-		Punctual: true,
-		LeadsTo:  []Queue{Backups, LogVerification, Expiry}, // a log backup that lacks a base becomes a full one
+		Limit:        MaxLogBackups,
+		Overlaps:     true,
+		Punctual:     true,
+		RelievesLogs: true,
+		LeadsTo:      []Queue{Backups, LogVerification, Expiry}, // a log backup that lacks a base becomes a full one
 	},
 	LogVerification: {
 		Limit:   MaxLogBackups,

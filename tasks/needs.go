@@ -32,6 +32,13 @@ type Protector interface {
 	Protects(server sqlserver.Server, db Database) Protection
 }
 
+// Renewer is a task whose work must be done again before it is too old, so that
+// the daemon and `maintd status` can say when it is overdue.
+type Renewer interface {
+	// AgeLimit keeps, of a server's limits, only the one on the task's work.
+	AgeLimit(server MaxAge) MaxAge
+}
+
 // Protection is something that every database should get.
 type Protection string
 

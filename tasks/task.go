@@ -50,6 +50,8 @@ type Profile struct {
 	Writes bool
 	// FromMaster runs the steps in master rather than in their database.
 	FromMaster bool
+	// WholeDatabases says that it never works on single tables, whatever its options, so that its runs count databases.
+	WholeDatabases bool
 	// WorstFirst orders work by Urgency rather than for the shortest total time.
 	WorstFirst bool
 	// MustMatch lists patterns that fail the run if no Plan has them in Matched.

@@ -11,7 +11,7 @@ func (a *app) follow(quiet bool, call func(operate.Show) (operate.Result, error)
 	if quiet {
 		return call(func(update dispatcher.Update) { terminal.ShowWarnings(a.errOut, update) })
 	}
-	progress := terminal.NewProgress(a.errOut)
+	progress := terminal.NewProgress(a.errOut, allTasks)
 	defer progress.Close()
 	return call(progress.Show)
 }
@@ -25,7 +25,7 @@ func (a *app) printRuns(result operate.Result) error {
 			if run.GotNowhere() {
 				a.complain(run.Job + " on " + run.Server + " failed: " + run.Detail)
 			} else {
-				terminal.Summary(a.out, run.Run, run.NotDone)
+				terminal.Summary(a.out, run.Run, run.NotDone, allTasks)
 			}
 		}
 	})

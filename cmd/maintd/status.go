@@ -72,7 +72,7 @@ func (a *app) printStatus(s inspect.Status) {
 }
 
 func (a *app) printProgress(run dispatcher.Progress) {
-	a.line("Run %d, %s on %s: %s", run.Run.ID, run.Run.Job, run.Run.Server, terminal.Headline(run))
+	a.line("Run %d, %s on %s: %s", run.Run.ID, run.Run.Job, run.Run.Server, terminal.Headline(run, allTasks))
 	if !run.Run.WindowClose.IsZero() {
 		a.line("until %s at the latest", terminal.Time(run.Run.WindowClose))
 	}

@@ -7,12 +7,10 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
-	"github.com/maintd/maintd/tasks/checkdb"
 )
 
 // Record is what the state knows of past runs.
@@ -165,10 +163,11 @@ func recallPast(record Record) (p past, err error) {
 // dutiesOf lists a job's duties by database. Until a whole run of it has
 // listed its databases, they are the recorded ones that it selects.
 func (p past) dutiesOf(job config.Job, instance string, recorded map[string]backup.Age) map[string]duty {
-	limit, protects := limitOf(job)
-	if !protects || !job.Enabled {
+	renewer, renews := job.Task.(tasks.Renewer)
+	if !renews || !job.Enabled {
 		return nil
 	}
+	limit := renewer.AgeLimit(tasks.MaxAge(job.Server.MaxAge))
 	duties := map[string]duty{}
 	if coverage, listed := p.coverages[instance][history.JobKey(job.Name, job.Part)]; listed {
 		for database, covered := range coverage.Databases {
@@ -183,16 +182,4 @@ func (p past) dutiesOf(job config.Job, instance string, recorded map[string]back
 		}
 	}
 	return duties
-}
-
-// limitOf returns the one limit on a job's kind of work, if it backs up or checks.
-func limitOf(job config.Job) (limit tasks.MaxAge, protects bool) {
-	ages := job.Server.MaxAge
-	switch task := job.Task.(type) {
-	case *checkdb.Task:
-		return tasks.MaxAge{Check: ages.Check}, true
-	case *backup.Task:
-		return map[chain.Type]tasks.MaxAge{chain.Full: {Full: ages.Full}, chain.Diff: {Diff: ages.Diff}, chain.Log: {Log: ages.Log}}[task.Type], true
-	}
-	return limit, false
 }

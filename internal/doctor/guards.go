@@ -82,7 +82,7 @@ func (e *exam) guardQueries(db tasks.Database) (queries []guardQuery) {
 	for _, d := range e.duties[db.Name] {
 		profile := d.task.Profile()
 		writes := profile.Writes && db.Unwritable() == ""
-		blocking = blocking || profile.Queue == tasks.Maintenance && d.guards.Blocking > 0
+		blocking = blocking || profile.Queue.Policy().YieldsToUsers && d.guards.Blocking > 0
 		log = log || writes && d.guards.LogPercent > 0
 		replicas = replicas || writes && db.Replicated && d.guards.SendQueueMB+d.guards.RedoQueueMB > 0
 		geo = geo || writes && e.facts.Azure() && d.guards.SendQueueMB > 0

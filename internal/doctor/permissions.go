@@ -97,7 +97,7 @@ func (e *exam) needs() (places []string, needs map[string][]need) {
 // dispatcherNeeds are the permissions for the guards and for ending sessions, whatever the task.
 func (e *exam) dispatcherNeeds(task tasks.Task, db tasks.Database) (needed []tasks.Permission) {
 	see := tasks.Permission{Name: "VIEW SERVER STATE", Why: "to see that a lost session has ended", Optional: true}
-	if task.Profile().Queue == tasks.Maintenance {
+	if task.Profile().Queue.Policy().YieldsToUsers {
 		see.Why = "to run the guards, count the cores and see that a lost session has ended"
 	}
 	kill := tasks.Permission{Name: "ALTER ANY CONNECTION", Why: "to kill a statement that ignores a cancel", Optional: true}

@@ -13,22 +13,24 @@ import (
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
 
 // Progress shows runs as they go: on a terminal as lines that are redrawn, and
 // elsewhere as a plain line for each step that ends.
 type Progress struct {
-	out  io.Writer
-	live *liveLines // nil unless out is a terminal
+	out   io.Writer
+	live  *liveLines // nil unless out is a terminal
+	known []tasks.Definition
 
 	runs      map[int64]dispatcher.Progress
 	mentioned map[lingeringPhase]time.Time
 }
 
 // NewProgress starts the display, which one goroutine uses and then closes.
-func NewProgress(w io.Writer) *Progress {
-	p := &Progress{out: w, runs: map[int64]dispatcher.Progress{}, mentioned: map[lingeringPhase]time.Time{}}
+func NewProgress(w io.Writer, known []tasks.Definition) *Progress {
+	p := &Progress{out: w, known: known, runs: map[int64]dispatcher.Progress{}, mentioned: map[lingeringPhase]time.Time{}}
 	if Is(w) {
 		p.live = newLiveLines(w)
 		p.out = p.live
@@ -62,7 +64,8 @@ func (p *Progress) Say(format string, args ...any) { Line(p.out, format, args...
 // Show takes in the latest of one run.
 func (p *Progress) Show(u dispatcher.Update) {
 	stopped := u.Stopping && !p.runs[u.Run.ID].Stopping && len(u.Readers) > 0
-	if p.runs[u.Run.ID] = u.Progress; !u.Run.Ended.IsZero() {
+	p.runs[u.Run.ID] = u.Progress
+	if !u.Run.Ended.IsZero() {
 		delete(p.runs, u.Run.ID)
 	}
 
@@ -113,12 +116,13 @@ func (p *Progress) lines() (lines []string) {
 	_, height := p.live.size()
 	for _, id := range slices.Sorted(maps.Keys(p.runs)) {
 		run := p.runs[id]
-		lines = append(lines, fmt.Sprintf("%s %s  %s on %s", gauge(run), Headline(run), run.Run.Job, run.Run.Server))
+		lines = append(lines, fmt.Sprintf("%s %s  %s on %s", gauge(run), Headline(run, p.known), run.Run.Job, run.Run.Server))
 		for _, note := range Notes(run) {
 			lines = append(lines, "  "+note)
 		}
 		for _, r := range run.Readers[:min(len(run.Readers), max(height/len(p.runs)-1, 0))] {
-			lines = append(lines, fmt.Sprintf("  %2d %7s  %s  %s, %s  %s", r.Number, Seconds(r.Seconds), r.Object, r.Kind, Count(r.Cores, "core"), ReaderState(r)))
+			lines = append(lines, fmt.Sprintf("  %2d %7s  %s  %s, %s  %s",
+				r.Number, Seconds(r.Seconds), r.Object, r.Kind, Count(r.Cores, "core"), ReaderState(r)))
 		}
 	}
 	return lines
@@ -135,8 +139,8 @@ func gauge(run dispatcher.Progress) string {
 }
 
 // Headline says how far a run has come.
-func Headline(run dispatcher.Progress) string {
-	text := fmt.Sprintf("%d/%d %s, %s elapsed", run.Finished, run.Tables, units(run.Run), value.Rough(run.Run.Elapsed()))
+func Headline(run dispatcher.Progress, known []tasks.Definition) string {
+	text := fmt.Sprintf("%d/%d %s, %s elapsed", run.Finished, run.Tables, units(run.Run, known), value.Rough(run.Run.Elapsed()))
 	switch {
 	case run.Stopping:
 		return text + ", stopping"

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
 
@@ -36,16 +37,19 @@ func Tally(run history.Run) string {
 }
 
 // units names what a run counts.
-func units(run history.Run) string {
+func units(run history.Run, known []tasks.Definition) string {
+	at := slices.IndexFunc(known, func(d tasks.Definition) bool { return d.Name == run.Task })
+	declared := at >= 0 && known[at].New().Profile().WholeDatabases
 	onTable := func(t history.TableTime) bool { return t.Table != "" }
-	if run.Task == "backup" || len(run.Slowest) > 0 && !slices.ContainsFunc(run.Slowest, onTable) {
+	seen := len(run.Slowest) > 0 && !slices.ContainsFunc(run.Slowest, onTable)
+	if declared || seen {
 		return "databases"
 	}
 	return "tables"
 }
 
 // Summary prints how a run ended, with some of the steps that were not done.
-func Summary(w io.Writer, run history.Run, notDone []history.Step) {
+func Summary(w io.Writer, run history.Run, notDone []history.Step, known []tasks.Definition) {
 	headline := fmt.Sprintf("Run %d, %s on %s: %s", run.ID, run.Job, run.Server, run.Outcome)
 	if run.Detail != "" && run.Outcome != history.RunAborted {
 		headline += ": " + OneLine(run.Detail)
@@ -54,8 +58,9 @@ func Summary(w io.Writer, run history.Run, notDone []history.Step) {
 	if run.Steps == (history.Counts{}) && run.Outcome != history.Succeeded && run.Outcome != history.RunAborted {
 		return
 	}
-	Line(w, "  %-9s  %s", units(run), Tally(run))
-	Line(w, "  time       %s elapsed, %s of statements, on %s", value.Rough(run.Elapsed()), Seconds(run.StatementSeconds), Count(run.Readers, "reader"))
+	Line(w, "  %-9s  %s", units(run, known), Tally(run))
+	Line(w, "  time       %s elapsed, %s of statements, on %s",
+		value.Rough(run.Elapsed()), Seconds(run.StatementSeconds), Count(run.Readers, "reader"))
 	for i, t := range run.Slowest {
 		label := ""
 		if i == 0 {

@@ -48,6 +48,17 @@ func (t *Task) Protects(server sqlserver.Server, db tasks.Database) tasks.Protec
 	return ""
 }
 
+// AgeLimit is the one for the job's type of backup.
+func (t *Task) AgeLimit(server tasks.MaxAge) tasks.MaxAge {
+	switch t.Type {
+	case chain.Diff:
+		return tasks.MaxAge{Diff: server.Diff}
+	case chain.Log:
+		return tasks.MaxAge{Log: server.Log}
+	}
+	return tasks.MaxAge{Full: server.Full}
+}
+
 // Place is a directory or URL that a job writes to.
 type Place struct {
 	Path string `json:"path"`

@@ -34,7 +34,7 @@ const (
 
 // Profile gives log backups a queue of their own, so that nothing delays them.
 func (t *Task) Profile() tasks.Profile {
-	profile := tasks.Profile{Queue: queueFor(t.Type), Databases: "user", Finishes: true, FromMaster: true}
+	profile := tasks.Profile{Queue: queueFor(t.Type), Databases: "user", Finishes: true, FromMaster: true, WholeDatabases: true}
 	if t.Type == chain.Full {
 		profile.Databases = "all"
 	}

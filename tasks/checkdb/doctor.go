@@ -22,6 +22,9 @@ func (t *Task) Protects(_ sqlserver.Server, db tasks.Database) tasks.Protection 
 	return ""
 }
 
+// AgeLimit is the one for integrity checks.
+func (t *Task) AgeLimit(server tasks.MaxAge) tasks.MaxAge { return tasks.MaxAge{Check: server.Check} }
+
 // takes applies the option updateability.
 func (t *Task) takes(db tasks.Database) bool {
 	// Being closed makes it neither read-only nor writable.
