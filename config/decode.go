@@ -135,7 +135,8 @@ func (ps *problems) decodeMap(at place, v reflect.Value) {
 		merged.SetMapIndex(key, element)
 	}
 	for name, entry := range at.entries() {
-		key, element := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
+		key := reflect.New(t.Key()).Elem()
+		element := reflect.New(t.Elem()).Elem()
 		if err := decodeText(name, key, ""); err != nil {
 			ps.add(entry, "%s", hideValue(err, name))
 		}
@@ -151,7 +152,8 @@ func (ps *problems) decodeMap(at place, v reflect.Value) {
 var keyForm = regexp.MustCompile(`^[\w -]+$`)
 
 func (ps *problems) decodeStruct(at place, v reflect.Value) {
-	fields, keys := fieldsOf(v.Type()), keysOf(v.Type())
+	fields := fieldsOf(v.Type())
+	keys := keysOf(v.Type())
 	for key, entry := range at.entries() {
 		switch i := slices.Index(keys, key); {
 		case i >= 0:
@@ -161,14 +163,18 @@ func (ps *problems) decodeStruct(at place, v reflect.Value) {
 			ps.add(entry, "a secret does not belong in the config; use %s_env or %[1]s_file", key)
 		case at.node.Style&yaml.FlowStyle != 0 && entry.null(), !keyForm.MatchString(key):
 			// Likely the tail of a value, perhaps of a password, so it is not named.
-			ps.add(place{line: entry.line, path: at.path}, "has text that is not a key; within { } put a value that holds a comma in quotes, and leave a space after each colon")
+			ps.add(place{line: entry.line, path: at.path}, "has text that is not a key; "+
+				"within { } put a value that holds a comma in quotes, and leave a space after each colon")
 		default:
 			ps.add(entry, "unknown key; %s", suggest(key, keys))
 		}
 	}
 }
 
-var truths = map[string]bool{"true": true, "yes": true, "y": true, "on": true, "1": true, "false": false, "no": false, "n": false, "off": false, "0": false}
+var truths = map[string]bool{
+	"true": true, "yes": true, "y": true, "on": true, "1": true,
+	"false": false, "no": false, "n": false, "off": false, "0": false,
+}
 
 func decodeText(text string, v reflect.Value, tag reflect.StructTag) error {
 	word := strings.ToLower(strings.TrimSpace(text))
@@ -201,7 +207,9 @@ func decodeNumber(text string, v reflect.Value, tag reflect.StructTag) error {
 	var n float64
 	if v.CanFloat() {
 		var err error
-		if n, err = strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(digits, "%")), 64); err != nil || math.IsNaN(n) || math.IsInf(n, 0) {
+		digits = strings.TrimSpace(strings.TrimSuffix(digits, "%"))
+		n, err = strconv.ParseFloat(digits, 64)
+		if err != nil || math.IsNaN(n) || math.IsInf(n, 0) {
 			return fmt.Errorf("%q is not a number; write it like 80 or 2.5", text)
 		}
 		v.SetFloat(n)

@@ -32,7 +32,8 @@ func (r recipe) build(ps *problems) tasks.Task {
 	if r.definition.New == nil {
 		return nil
 	}
-	task, from := r.definition.New(), slices.Concat(r.options, r.flags)
+	task := r.definition.New()
+	from := slices.Concat(r.options, r.flags)
 	for _, at := range from {
 		ps.decode(at, task)
 	}
@@ -77,7 +78,9 @@ func (l *loader) split(job Job, d draft) []Job {
 			continue
 		}
 		part := job
-		if part.Part, part.Window = *e.part, nil; part.Part != noWindow {
+		part.Part = *e.part
+		part.Window = nil
+		if part.Part != noWindow {
 			part.Window = l.window(at.at("window"), part.Part)
 		}
 		parts = append(parts, part)
@@ -98,18 +101,22 @@ func (l *loader) exception(at place, job Job, d draft) exception {
 		e.enabled = &o.Enabled
 	}
 	if at.at("window").given() {
-		if e.part = new(""); o.Window != d.Window {
+		e.part = new("")
+		if o.Window != d.Window {
 			*e.part = cmp.Or(o.Window, noWindow)
 		}
 	}
-	if task := d.with(e.options).build(&l.problems); task != nil && job.Task != nil && task.Profile().Queue != job.Task.Profile().Queue {
+	task := d.with(e.options).build(&l.problems)
+	if task != nil && job.Task != nil && task.Profile().Queue != job.Task.Profile().Queue {
 		l.add(e.options, "these options make it another kind of work; write a job of its own for these databases")
 	}
 	return e
 }
 
 func (es *exceptions) taskFor(job Job, server sqlserver.Server, db tasks.Database) tasks.Task {
-	part, enabled, r := "", true, es.recipe
+	part := ""
+	enabled := true
+	r := es.recipe
 	var matched []int
 	for i, e := range es.list {
 		if !e.databases.Includes(server, db) {
@@ -122,7 +129,8 @@ func (es *exceptions) taskFor(job Job, server sqlserver.Server, db tasks.Databas
 			enabled = *e.enabled
 		}
 		if e.options.given() {
-			matched, r = append(matched, i), r.with(e.options)
+			matched = append(matched, i)
+			r = r.with(e.options)
 		}
 	}
 	switch {

@@ -28,7 +28,8 @@ func (l *loader) readFlags(jobs []string, a AdHoc) {
 	var seen []string
 	for _, pair := range a.Set {
 		option, text, ok := strings.Cut(pair, "=")
-		if option = strings.TrimSpace(option); !ok || option == "" {
+		option = strings.TrimSpace(option)
+		if !ok || option == "" {
 			l.add(setFlag, "write it like OPTION=VALUE")
 			continue
 		}
@@ -48,13 +49,15 @@ func (l *loader) readFlags(jobs []string, a AdHoc) {
 func (f flags) applyTo(d *draft) {
 	d.flags = f.set
 	if f.databasesAt.given() {
-		d.databases, d.databasesAt = f.databases, f.databasesAt
+		d.databases = f.databases
+		d.databasesAt = f.databasesAt
 	}
 }
 
 // load resolves the request's config with its flags, and names the jobs that it asks for.
 func (r Request) load(definitions []tasks.Definition) (*Config, []string, error) {
-	l, names := newLoader(r.Source, definitions), r.Names
+	l := newLoader(r.Source, definitions)
+	names := r.Names
 	l.readFlags(names, r.AdHoc)
 	l.handed = r.Passwords
 	if r.Source.Path != "" {
@@ -83,7 +86,8 @@ func (r Request) servers(c *Config) ([]Server, error) {
 	}
 	at := slices.IndexFunc(c.Servers, func(s Server) bool { return s.Enabled && s.at(server.DSN) })
 	if at < 0 {
-		at, c.Servers = len(c.Servers), append(c.Servers, server)
+		at = len(c.Servers)
+		c.Servers = append(c.Servers, server)
 	}
 	return c.Servers[at : at+1], nil
 }
@@ -97,7 +101,8 @@ func (l *loader) loadAdHoc(a AdHoc, servers []Server) string {
 		recipe: recipe{definition: definition, dir: a.Dir, home: setFlag},
 	}
 	l.flags.applyTo(&d)
-	job, peers := l.resolve(d)[0], peersOf(servers)
+	job := l.resolve(d)[0]
+	peers := peersOf(servers)
 	for _, server := range servers {
 		l.addJob(job, server, peers[server.Name])
 	}

@@ -119,15 +119,18 @@ func (l *loader) checkName(at place, name string) {
 
 // loadDaemon reads the settings that concern the process rather than a job.
 func (l *loader) loadDaemon() {
-	c, s := l.config, l.settings
+	c := l.config
+	s := l.settings
 	c.State = l.path(l.root.at("state"), s.State)
 	c.Log = s.Log
 	c.Log.File = l.path(l.root.at("log", "file"), s.Log.File)
-	if c.History = time.Duration(s.History); s.History < day {
+	c.History = time.Duration(s.History)
+	if s.History < day {
 		l.add(l.root.at("history"), "must be at least 1d")
 	}
 	c.Token = l.secret(l.root, "token", s.TokenEnv, s.TokenFile)
-	if c.Listen = s.Listen; c.Listen == "" || isOff(c.Listen) {
+	c.Listen = s.Listen
+	if c.Listen == "" || isOff(c.Listen) {
 		c.Listen = ""
 		return
 	}
@@ -139,12 +142,14 @@ func (l *loader) loadDaemon() {
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		l.add(l.root.at("listen"), "write an address with a port, like 127.0.0.1:9750")
 	} else if !address.IsLoopback() && host != "localhost" && c.Token == (Secret{}) {
-		l.add(l.root.at("listen"), "other machines can reach this address, so it needs token_env or token_file; or listen on 127.0.0.1:%s", port)
+		l.add(l.root.at("listen"), "other machines can reach this address, so it needs token_env or token_file; "+
+			"or listen on 127.0.0.1:%s", port)
 	}
 }
 
 func (l *loader) loadNotify() {
-	l.config.Notify, l.config.Heartbeat = l.settings.Notify, l.settings.Heartbeat
+	l.config.Notify = l.settings.Notify
+	l.config.Heartbeat = l.settings.Heartbeat
 	for name, at := range l.root.at("notify").entries() {
 		target := l.settings.Notify[name]
 		l.addOptionErrors(at, layers{at}, target.Validate(l.dir))

@@ -35,7 +35,9 @@ func (l *loader) loadWindows() {
 
 func (l *loader) hours(at place, s hoursSettings) calendar.Hours {
 	hours := calendar.Hours{Days: calendar.EveryDay, From: s.From, To: s.To}
-	days, from, to := at.at("days"), at.at("from"), at.at("to")
+	days := at.at("days")
+	from := at.at("from")
+	to := at.at("to")
 	if days.given() {
 		hours.Days = 0
 		for _, more := range s.Days {

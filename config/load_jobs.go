@@ -111,8 +111,10 @@ func (l *loader) explainStrayOptions(job place, definition tasks.Definition) {
 
 // addJob puts a job on one of its servers.
 func (l *loader) addJob(job Job, server Server, peers []Server) {
-	job.Server, job.Peers = server, peers
-	job.Enabled, job.excluded = job.Enabled && server.Enabled, job.excluded || !server.Enabled
+	job.Server = server
+	job.Peers = peers
+	job.Enabled = job.Enabled && server.Enabled
+	job.excluded = job.excluded || !server.Enabled
 	job.Spec = Spec{Path: l.file, Name: job.Name, Part: job.Part, Server: server.Name}
 	l.config.Jobs = append(l.config.Jobs, job)
 }
@@ -121,7 +123,8 @@ func (l *loader) addJob(job Job, server Server, peers []Server) {
 // of one ring, so that memory does not grow with the square of the fleet.
 func peersOf(servers []Server) map[string][]Server {
 	enabled := slices.DeleteFunc(slices.Clone(servers), func(s Server) bool { return !s.Enabled })
-	ring, peers := slices.Concat(enabled, enabled), map[string][]Server{}
+	ring := slices.Concat(enabled, enabled)
+	peers := map[string][]Server{}
 	for _, server := range servers {
 		peers[server.Name] = slices.Clip(enabled)
 	}
@@ -155,7 +158,8 @@ func (l *loader) overridesByServer(list place, overrides []override, servers []S
 		for _, server := range concerned {
 			byServer[server.Name] = append(byServer[server.Name], at)
 		}
-		if len(servers) > 0 && !l.hasWithin(at.at("server")) && !slices.ContainsFunc(servers, func(s Server) bool { return slices.Contains(byServer[s.Name], at) }) {
+		applies := slices.ContainsFunc(servers, func(s Server) bool { return slices.Contains(byServer[s.Name], at) })
+		if !applies && len(servers) > 0 && !l.hasWithin(at.at("server")) {
 			l.add(at.at("server"), "the job does not run there")
 		}
 	}
@@ -171,7 +175,9 @@ func (l *loader) override(d draft, overrides []place) draft {
 		}
 		o := override{jobSettings: d.jobSettings}
 		l.decode(at, &o)
-		d.jobSettings, d.from, d.recipe = o.jobSettings, append(slices.Clip(d.from), at), d.with(at.at("options"))
+		d.jobSettings = o.jobSettings
+		d.from = append(slices.Clip(d.from), at)
+		d.recipe = d.with(at.at("options"))
 		if at.at("enabled").given() {
 			d.excluded = !o.Enabled
 		}
@@ -182,10 +188,15 @@ func (l *loader) override(d draft, overrides []place) draft {
 // resolve turns a draft into a Job for each of its Parts, lacking only their server.
 func (l *loader) resolve(d draft) []Job {
 	job := Job{
-		Name: d.name, TaskName: d.definition.Name, Priority: d.Priority, TimeLimit: time.Duration(d.TimeLimit),
-		DisableQueueOnPoison: d.OnPoison == "disable_queue", Enabled: d.Enabled, excluded: d.excluded,
-		Guards: Guards{time.Duration(d.Guards.Blocking), d.Guards.LogPercent, d.Guards.SendQueueMB, d.Guards.RedoQueueMB},
-		Window: l.window(d.from.at(d.home, "window"), d.Window),
+		Name:                 d.name,
+		TaskName:             d.definition.Name,
+		Priority:             d.Priority,
+		TimeLimit:            time.Duration(d.TimeLimit),
+		DisableQueueOnPoison: d.OnPoison == "disable_queue",
+		Enabled:              d.Enabled,
+		excluded:             d.excluded,
+		Guards:               Guards{time.Duration(d.Guards.Blocking), d.Guards.LogPercent, d.Guards.SendQueueMB, d.Guards.RedoQueueMB},
+		Window:               l.window(d.from.at(d.home, "window"), d.Window),
 	}
 	job.Schedule = l.schedule(d.from.at(d.home, "schedule"), d.jobSettings, job.Window)
 	if d.Heartbeat != nil {

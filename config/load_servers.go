@@ -19,7 +19,8 @@ func (l *loader) loadServers() {
 	groups := map[string]layers{}
 	homes := map[string]place{}
 	for name, at := range l.root.at("servers").entries() {
-		names, homes[name] = append(names, name), at
+		names = append(names, name)
+		homes[name] = at
 	}
 	for group, at := range l.root.at("groups").entries() {
 		members := l.settings.Groups[group].Servers
@@ -28,7 +29,8 @@ func (l *loader) loadServers() {
 		}
 		for i, name := range members {
 			if _, known := homes[name]; !known {
-				names, homes[name] = append(names, name), at.at("servers").item(i)
+				names = append(names, name)
+				homes[name] = at.at("servers").item(i)
 				l.checkName(homes[name], name)
 			}
 			groups[name] = append(groups[name], at)
@@ -59,12 +61,15 @@ func (l *loader) loadServer(name string, home place, from layers) Server {
 	s := groupSettings{serverSettings: defaultServer}
 	s.MaxAge = l.settings.MaxAge
 	var password Secret
-	dsnLayer, passwordLayer := -1, -1
+	dsnLayer := -1
+	passwordLayer := -1
 	for i, at := range from {
-		s.PasswordEnv, s.PasswordFile = "", ""
+		s.PasswordEnv = ""
+		s.PasswordFile = ""
 		l.decode(at, &s)
 		if at.at("password_env").given() || at.at("password_file").given() {
-			password, passwordLayer = l.secret(at, "password", s.PasswordEnv, strings.ReplaceAll(s.PasswordFile, "{name}", name)), i
+			password = l.secret(at, "password", s.PasswordEnv, strings.ReplaceAll(s.PasswordFile, "{name}", name))
+			passwordLayer = i
 		}
 		if at.at("dsn").given() {
 			dsnLayer = i
@@ -77,7 +82,8 @@ func (l *loader) loadServer(name string, home place, from layers) Server {
 		server.password = password
 	}
 	for i, limitName := range s.Limits {
-		if checkKnown(l, from.at(home, "limits").item(i), "limit", limitName, l.settings.Limits) && !slices.Contains(s.Limits[:i], limitName) {
+		known := checkKnown(l, from.at(home, "limits").item(i), "limit", limitName, l.settings.Limits)
+		if known && !slices.Contains(s.Limits[:i], limitName) {
 			limit := l.settings.Limits[limitName]
 			limit.Name = limitName
 			server.Limits = append(server.Limits, limit)
@@ -98,7 +104,8 @@ var hostForm = regexp.MustCompile(`^([\pL\d_.-]+|\[[\da-fA-F:]+\])(?:[\\/]([\w$]
 
 // dsn parses a server's DSN, with its host filled in.
 func (l *loader) dsn(home place, from layers, text, host string) sqlserver.DSN {
-	at, hostAt := from.at(home, "dsn"), from.at(home, "host")
+	at := from.at(home, "dsn")
+	hostAt := from.at(home, "host")
 	switch parts := hostForm.FindStringSubmatch(host); {
 	case text == "":
 		if !l.has(home) {
@@ -134,14 +141,16 @@ func prefixed(prefix, text string) string {
 // serversNamed resolves a list of servers and groups, in the order of the config.
 // A leading minus leaves one out; a list of nothing else starts from all.
 func (l *loader) serversNamed(at place, names []string) []Server {
-	chosen, left := map[string]bool{}, map[string]bool{}
+	chosen := map[string]bool{}
+	left := map[string]bool{}
 	everything := true
 	for i, entry := range names {
 		name, leave := strings.CutPrefix(entry, "-")
 		everything = everything && leave
 		checkKnown(l, at.item(i), "server or group", name, l.config.members)
 		for _, member := range l.config.members[name] {
-			chosen[member], left[member] = true, left[member] || leave
+			chosen[member] = true
+			left[member] = left[member] || leave
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(l.config.Servers), func(s Server) bool {

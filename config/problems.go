@@ -28,21 +28,24 @@ type problems struct {
 
 func (ps *problems) add(at place, format string, args ...any) {
 	if ps.found == nil {
-		ps.found, ps.within = map[place]string{}, map[string]bool{}
+		ps.found = map[place]string{}
+		ps.within = map[string]bool{}
 	}
 	for i, r := range at.path + "." {
 		if r == '.' {
 			ps.within[at.path[:i]] = true
 		}
 	}
-	if at.node = nil; !ps.has(at) && !ps.has(place{line: at.line}) {
+	at.node = nil
+	if !ps.has(at) && !ps.has(place{line: at.line}) {
 		ps.found[at] = fmt.Sprintf(format, args...)
 	}
 }
 
 // reword replaces the message for a place, if there is one.
 func (ps *problems) reword(at place, message string) {
-	if at.node = nil; ps.has(at) {
+	at.node = nil
+	if ps.has(at) {
 		ps.found[at] = message
 	}
 }

@@ -23,9 +23,14 @@ func redirect(jobs []Job, text string) ([]Job, error) {
 		case j.Server.Name != servers[0]:
 			continue
 		case !j.Server.at(dsn):
-			j.Server.Name, j.Server.Limits, j.Peers, j.Heartbeat = dsn.Address(), nil, nil, nil
+			j.Server.Name = dsn.Address()
+			j.Server.Limits = nil
+			j.Peers = nil
+			j.Heartbeat = nil
 		}
-		j.Server.DSN, j.Server.password, j.Spec.DSN = dsn, commandLinePassword(dsn), dsn.String()
+		j.Server.DSN = dsn
+		j.Server.password = commandLinePassword(dsn)
+		j.Spec.DSN = dsn.String()
 		redirected = append(redirected, j)
 	}
 	return redirected, nil
@@ -38,7 +43,8 @@ func replaceable(jobs []Job, name string, dsn sqlserver.DSN) []string {
 		if j.Name != name || j.Part != "" {
 			continue
 		}
-		if all = append(all, j.Server.Name); j.Server.at(dsn) {
+		all = append(all, j.Server.Name)
+		if j.Server.at(dsn) {
 			same = append(same, j.Server.Name)
 		}
 	}
@@ -55,7 +61,8 @@ func ServerAt(text string) (Server, error) {
 		return Server{}, fmt.Errorf("--dsn: %w", err)
 	}
 	server := defaultServer.server(dsn.Address())
-	server.DSN, server.password = dsn, commandLinePassword(dsn)
+	server.DSN = dsn
+	server.password = commandLinePassword(dsn)
 	return server, nil
 }
 

@@ -67,7 +67,8 @@ func (s Spec) Job(dsn string, definitions []tasks.Definition) (Job, error) {
 	}
 	var err error
 	if s.Path != "" {
-		if r.Source, err = Read(s.Path); err != nil {
+		r.Source, err = Read(s.Path)
+		if err != nil {
 			return Job{}, err
 		}
 	}
@@ -91,7 +92,8 @@ func (r *Request) ResolveSecrets(definitions []tasks.Definition) error {
 	if err != nil {
 		return err
 	}
-	r.Passwords, r.Secrets = map[string]Password{}, readSecrets(jobs)
+	r.Passwords = map[string]Password{}
+	r.Secrets = readSecrets(jobs)
 	for _, job := range jobs {
 		readPasswords(r.Passwords, job.Server)
 		readPasswords(r.Passwords, job.Peers...)

@@ -16,15 +16,18 @@ import (
 // tell, such as whether a name is defined, is not in it.
 func Schema(definitions []tasks.Definition) ([]byte, error) {
 	root := schemaOf(reflect.TypeFor[file](), "")
-	root.Version, root.Title = jsonschema.Version, "maintd config"
+	root.Version = jsonschema.Version
+	root.Title = "maintd config"
 	root.PatternProperties = map[string]*jsonschema.Schema{"^x-": jsonschema.TrueSchema}
 	root.Definitions = jsonschema.Definitions{}
 
 	job := root.Properties.Value("jobs").AdditionalProperties
 	task := job.Properties.Value("task")
 	byTask := root.Properties.Value("defaults").Properties.Value("options")
-	byTask.Properties, byTask.AdditionalProperties = jsonschema.NewProperties(), jsonschema.FalseSchema
-	task.AnyOf, task.Extras = nil, nil
+	byTask.Properties = jsonschema.NewProperties()
+	byTask.AdditionalProperties = jsonschema.FalseSchema
+	task.AnyOf = nil
+	task.Extras = nil
 	for _, d := range definitions {
 		root.Definitions[d.Name] = schemaOf(reflect.TypeOf(d.New()), "")
 		options := &jsonschema.Schema{Ref: "#/$defs/" + d.Name}
@@ -79,7 +82,8 @@ func schemaOf(t reflect.Type, tag reflect.StructTag) *jsonschema.Schema {
 
 func structSchema(t reflect.Type) *jsonschema.Schema {
 	s := ofTypes("object", "null")
-	s.Properties, s.AdditionalProperties = jsonschema.NewProperties(), jsonschema.FalseSchema
+	s.Properties = jsonschema.NewProperties()
+	s.AdditionalProperties = jsonschema.FalseSchema
 	for _, f := range fieldsOf(t) {
 		property := schemaOf(f.Type, f.Tag)
 		if f.Tag.Get("off") != "" {
@@ -92,8 +96,10 @@ func structSchema(t reflect.Type) *jsonschema.Schema {
 }
 
 func textSchema(t reflect.Type, tag reflect.StructTag) *jsonschema.Schema {
-	least, most := json.Number(tag.Get("min")), json.Number(tag.Get("max"))
-	switch choices, zero := strings.Fields(tag.Get("oneof")), reflect.Zero(t); {
+	least := json.Number(tag.Get("min"))
+	most := json.Number(tag.Get("max"))
+	choices := strings.Fields(tag.Get("oneof"))
+	switch {
 	case t == reflect.TypeFor[value.Duration]():
 		return anyOf(&jsonschema.Schema{Type: "string", Pattern: `^(0|( *\d+(\.\d+)? *[A-Za-z]+)+)$`}, &jsonschema.Schema{Enum: []any{0}})
 	case len(choices) > 0:
@@ -102,8 +108,9 @@ func textSchema(t reflect.Type, tag reflect.StructTag) *jsonschema.Schema {
 		return ofTypes("string", "number", "boolean") // 2019 is a name like any other
 	case t.Kind() == reflect.Bool:
 		return anyOf(&jsonschema.Schema{Type: "boolean"}, &jsonschema.Schema{Enum: []any{"yes", "no", "on", "off"}})
-	case zero.CanFloat():
-		return anyOf(&jsonschema.Schema{Type: "number", Minimum: least, Maximum: most}, &jsonschema.Schema{Type: "string", Pattern: `^[\d.]+ *%$`})
+	case reflect.Zero(t).CanFloat():
+		percentage := &jsonschema.Schema{Type: "string", Pattern: `^[\d.]+ *%$`}
+		return anyOf(&jsonschema.Schema{Type: "number", Minimum: least, Maximum: most}, percentage)
 	}
 	return &jsonschema.Schema{Type: "integer", Minimum: least, Maximum: most}
 }

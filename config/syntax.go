@@ -56,15 +56,17 @@ func readYAML(text []byte, ps *problems) *yaml.Node {
 		ps.add(place{line: documents[1].Content[0].Line}, "this is a second YAML document; remove the --- line above it")
 	}
 	t := tidier{problems: ps}
-	if root := t.tidy(documents[0].Content[0], 0); !t.overLimit {
-		return root
+	root := t.tidy(documents[0].Content[0], 0)
+	if t.overLimit {
+		return nil
 	}
-	return nil
+	return root
 }
 
 func explainSyntax(text []byte, bad *yaml.LoadError, ps *problems) {
 	lines := bytes.Split(text, []byte("\n"))
-	at, message := place{line: max(bad.Mark.Line, 1)}, bad.Message
+	at := place{line: max(bad.Mark.Line, 1)}
+	message := bad.Message
 	if i := slices.IndexFunc(lines, func(line []byte) bool { return !utf8.Valid(line) || bytes.ContainsRune(line, 0) }); i >= 0 {
 		ps.add(place{line: i + 1}, "this is not UTF-8 text; save the file as UTF-8")
 		return
@@ -92,7 +94,8 @@ func advise(lines [][]byte, bad *yaml.LoadError) (line int, advice string) {
 	if i := slices.IndexFunc(lines, noBreakSpace.Match); i >= 0 && i < bad.Mark.Line {
 		return i + 1, "the line holds a no-break space, as text copied from a web page can; retype its spaces"
 	}
-	if line = bad.Mark.Line; unclosed.MatchString(bad.ContextMsg) {
+	line = bad.Mark.Line
+	if unclosed.MatchString(bad.ContextMsg) {
 		line = bad.ContextMark.Line
 	}
 	return max(line, 1), "check the indentation, and that each quote and bracket is closed"
@@ -111,7 +114,8 @@ func (t *tidier) tidy(node *yaml.Node, depth int) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	switch t.values++; {
+	t.values++
+	switch {
 	case t.overLimit:
 		return node
 	case depth > maxDepth:
@@ -149,7 +153,8 @@ func (t *tidier) merge(pairs []*yaml.Node) (merged []*yaml.Node) {
 	lines := map[string]int{}
 	var inherited []*yaml.Node
 	for i := 0; i < len(pairs); i += 2 {
-		key, at := pairs[i], place{line: pairs[i].Line}
+		key := pairs[i]
+		at := place{line: pairs[i].Line}
 		switch first, repeated := lines[key.Value]; {
 		case key.Kind != yaml.ScalarNode:
 			t.add(at, "put a value that starts with { or [ in quotes")
@@ -164,12 +169,14 @@ func (t *tidier) merge(pairs []*yaml.Node) (merged []*yaml.Node) {
 		case repeated:
 			t.add(at, "%s is already given on line %d; remove one", quoted(key.Value), first)
 		default:
-			lines[key.Value], merged = key.Line, append(merged, key, pairs[i+1])
+			lines[key.Value] = key.Line
+			merged = append(merged, key, pairs[i+1])
 		}
 	}
 	for i := 0; i < len(inherited); i += 2 {
 		if _, own := lines[inherited[i].Value]; !own {
-			lines[inherited[i].Value], merged = 0, append(merged, inherited[i], inherited[i+1])
+			lines[inherited[i].Value] = 0
+			merged = append(merged, inherited[i], inherited[i+1])
 		}
 	}
 	return merged

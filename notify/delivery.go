@@ -78,7 +78,7 @@ func (n *Notifier) handle(ctx context.Context, message broker.Delivery) broker.A
 		return broker.End(nil, err)
 	}
 	_, known := n.directory.find(d.Config)
-	err := attempt(ctx, func(ctx context.Context) error { return n.deliver(ctx, message.Conversation, d) })
+	err := withTimeLimit(ctx, func(ctx context.Context) error { return n.deliver(ctx, message.Conversation, d) })
 	log := n.log.With().Str("target", d.receiver()).Logger()
 	_, refused := errors.AsType[refusal](err)
 	switch age := time.Since(d.Queued); {
@@ -106,8 +106,8 @@ func (n *Notifier) handle(ctx context.Context, message broker.Delivery) broker.A
 	}
 }
 
-// attempt gives one call of a receiver its time limit.
-func attempt(ctx context.Context, call func(context.Context) error) error {
+// withTimeLimit gives one call of a receiver its time limit.
+func withTimeLimit(ctx context.Context, call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, attemptTimeout, fmt.Errorf("no answer within %s", attemptTimeout))
 	defer cancel()
 	return call(ctx)

@@ -89,13 +89,15 @@ func (e Email) client(ctx context.Context, read secretReader) (*mail.Client, err
 	if err != nil {
 		return nil, err
 	}
-	dial, policy := new(net.Dialer).DialContext, mail.TLSMandatory
+	dial := new(net.Dialer).DialContext
+	policy := mail.TLSMandatory
 	switch e.TLS {
 	case "none":
 		policy = mail.NoTLS
 	case "implicit":
 		// This policy lets the library see that the connection is encrypted already.
-		dial, policy = (&tls.Dialer{Config: trust}).DialContext, mail.TLSOpportunistic
+		dial = (&tls.Dialer{Config: trust}).DialContext
+		policy = mail.TLSOpportunistic
 	}
 	options := []mail.Option{
 		mail.WithTLSPolicy(policy), mail.WithTLSConfig(trust), mail.WithTimeout(attemptTimeout),
@@ -127,7 +129,8 @@ func (e Email) trust() (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+	config.RootCAs = x509.NewCertPool()
+	if !config.RootCAs.AppendCertsFromPEM(pem) {
 		return nil, fmt.Errorf("%s holds no PEM certificate", e.CAFile)
 	}
 	return config, nil

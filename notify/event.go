@@ -46,7 +46,9 @@ const (
 // plain returns the event cut to size, with nothing in it that could forge a
 // line or drive a terminal.
 func (e Event) plain() Event {
-	e.Job, e.Server, e.Summary = line(e.Job), line(e.Server), line(e.Summary)
+	e.Job = line(e.Job)
+	e.Server = line(e.Server)
+	e.Summary = line(e.Summary)
 	details := e.Details
 	e.Details = nil
 	for i, detail := range details {

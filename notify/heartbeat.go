@@ -14,7 +14,7 @@ func (h Heartbeat) Run(ctx context.Context, of Receivers, log zerolog.Logger) {
 	ticker := time.NewTicker(time.Duration(h.Every))
 	defer ticker.Stop()
 	for ctx.Err() == nil {
-		err := attempt(ctx, func(ctx context.Context) error { return h.call(ctx, of.readSecret, http.MethodGet, nil) })
+		err := withTimeLimit(ctx, func(ctx context.Context) error { return h.call(ctx, of.readSecret, http.MethodGet, nil) })
 		if err != nil && ctx.Err() == nil {
 			log.Warn().Err(err).Msg("heartbeat not delivered")
 		}

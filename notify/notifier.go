@@ -120,7 +120,9 @@ func (n *Notifier) address(tx *broker.Tx, to Receivers, d delivery) (ids []broke
 			continue
 		}
 		for _, recipient := range target.recipients() {
-			d.ID, d.Target, d.Recipient = rand.Text(), name, recipient
+			d.ID = rand.Text()
+			d.Target = name
+			d.Recipient = recipient
 			id, err := n.begin(tx, d, eventLifetime)
 			if err != nil {
 				return nil, err
@@ -173,7 +175,13 @@ func (n *Notifier) begin(tx *broker.Tx, d delivery, lifetime time.Duration) (bro
 	if n.directory.isOwn(d.Config) {
 		tx.Supersede(d.groupIn(""))
 	}
-	id, err := tx.Begin(broker.Conversation{Queue: QueueName, Tag: Tag, Group: group, Label: d.receiver(), Lifetime: d.Queued.Add(lifetime)})
+	id, err := tx.Begin(broker.Conversation{
+		Queue:    QueueName,
+		Tag:      Tag,
+		Group:    group,
+		Label:    d.receiver(),
+		Lifetime: d.Queued.Add(lifetime),
+	})
 	if err != nil {
 		return 0, err
 	}

@@ -27,7 +27,8 @@ func ReceiversIn(config string) Receivers { return Receivers{Config: config, unr
 // Handed returns the receivers with the secrets that another process has read.
 // They use no variable of this process, which may mean another receiver by it.
 func (r Receivers) Handed(secrets Secrets) Receivers {
-	r.handed, r.secrets = true, secrets
+	r.handed = true
+	r.secrets = secrets
 	return r
 }
 

@@ -69,7 +69,8 @@ func (t *Target) Validate(dir string) error {
 			t.Email.check(p, dir)
 		}
 		for i := range t.Events {
-			if t.Events[i] = strings.ToLower(t.Events[i]); !slices.Contains(kinds, Kind(t.Events[i])) {
+			t.Events[i] = strings.ToLower(t.Events[i])
+			if !slices.Contains(kinds, Kind(t.Events[i])) {
 				p.Addf(fmt.Sprint("events.", i), "%q is not one of %v", t.Events[i], kinds)
 			}
 		}
@@ -156,7 +157,8 @@ func given(texts ...string) int {
 
 // choose checks an option against its choices, of which the first is the default.
 func choose(p tasks.Problems, option string, text *string, choices ...string) {
-	if *text = strings.ToLower(*text); *text == "" {
+	*text = strings.ToLower(*text)
+	if *text == "" {
 		*text = choices[0]
 	} else if !slices.Contains(choices, *text) {
 		p.Addf(option, "%q is not one of %v", *text, choices)

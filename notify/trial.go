@@ -44,7 +44,7 @@ func (r Receivers) Try(ctx context.Context) []Trial {
 	for i, d := range deliveries {
 		sending.Go(func() {
 			target := r.Targets[d.Target]
-			err := attempt(ctx, func(ctx context.Context) error { return target.send(ctx, r.readSecret, d) })
+			err := withTimeLimit(ctx, func(ctx context.Context) error { return target.send(ctx, r.readSecret, d) })
 			trials[i] = Trial{Receiver: d.receiver(), Err: err}
 			if err != nil {
 				trials[i].Advice = target.advice(err)

@@ -124,7 +124,8 @@ var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 func slackMessage(event Event) object {
 	var blocks []object
 	for _, text := range append([]string{event.title()}, event.lines()...) {
-		blocks = append(blocks, object{"type": "section", "text": object{"type": "plain_text", "emoji": false, "text": slackEscaper.Replace(text)}})
+		body := object{"type": "plain_text", "emoji": false, "text": slackEscaper.Replace(text)}
+		blocks = append(blocks, object{"type": "section", "text": body})
 	}
 	return object{"text": slackEscaper.Replace(event.title()), "mrkdwn": false, "unfurl_links": false, "blocks": blocks}
 }

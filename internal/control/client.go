@@ -55,7 +55,8 @@ func dial(ctx context.Context, dir string) (*Client, error) {
 // lease waits for one until ctx ends. The lease then lasts until it is released.
 func (c *Client) lease(ctx context.Context) error {
 	lasts, cancel := context.WithCancel(context.Background())
-	granted, ended := make(chan struct{}), make(chan struct{})
+	granted := make(chan struct{})
+	ended := make(chan struct{})
 	c.release = func() {
 		cancel()
 		<-ended

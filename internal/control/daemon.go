@@ -66,7 +66,7 @@ func secondDaemon(dir string, status Status) error {
 }
 
 func delegateUntilOwner(ctx context.Context, options Options) (*Owner, error) {
-	var told string
+	var lastLogged string
 	for {
 		owner, err := Own(options)
 		if !errors.Is(err, state.ErrLocked) {
@@ -81,11 +81,11 @@ func delegateUntilOwner(ctx context.Context, options Options) (*Owner, error) {
 		}
 		pause := handoverPause
 		if ctx.Err() != nil || changesHands(err) {
-			told = ""
+			lastLogged = ""
 		} else {
 			pause = time.Second
-			if err.Error() != told {
-				told = err.Error()
+			if err.Error() != lastLogged {
+				lastLogged = err.Error()
 				options.Log.Error().Err(err).Msg("no job can start while another maintd command owns the state directory")
 			}
 		}
@@ -160,7 +160,8 @@ func (u *updater) reload(ctx context.Context) {
 func (u *updater) send(ctx context.Context, answer *reloadAnswer) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	message, latest := update{Answer: answer}, u.daemon.Config().Hand()
+	message := update{Answer: answer}
+	latest := u.daemon.Config().Hand()
 	if !reflect.DeepEqual(latest, u.handed) {
 		message.Config = &latest
 	}

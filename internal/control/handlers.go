@@ -67,7 +67,8 @@ var ErrNoDaemon = errors.New("no daemon is running in this state directory; chec
 func (o *Owner) Status() (status Status, err error) {
 	status = Status{Owner: os.Getpid(), Daemon: o.options.Daemon != nil, Runs: []dispatcher.Progress{}}
 	if d := o.delegations.get(); d != nil {
-		status.Daemon, status.DaemonPID = true, d.pid
+		status.Daemon = true
+		status.DaemonPID = d.pid
 	}
 	for _, run := range o.Dispatcher.Runs(dispatcher.Selector{}) {
 		status.Runs = append(status.Runs, run.Progress())
@@ -88,11 +89,11 @@ func (o *Owner) run(ctx context.Context, req RunRequest, emit func(Report) error
 	if len(jobs) > 0 {
 		o.Notifier.Offer(jobs[0].Receivers)
 	}
-	return o.host(ctx, requests, emit)
+	return o.startAndFollow(ctx, requests, emit)
 }
 
-// host starts runs and follows them. If one is outside its window, none starts.
-func (o *Owner) host(ctx context.Context, requests []dispatcher.Request, emit func(Report) error) error {
+// startAndFollow starts none of the runs if one is outside its window.
+func (o *Owner) startAndFollow(ctx context.Context, requests []dispatcher.Request, emit func(Report) error) error {
 	for _, req := range requests {
 		if err := dispatcher.CheckWindow(req.Job, time.Now()); err != nil && !req.IgnoreWindow {
 			return Usage(err)
@@ -101,17 +102,18 @@ func (o *Owner) host(ctx context.Context, requests []dispatcher.Request, emit fu
 	var followers sync.WaitGroup
 	defer followers.Wait()
 	for _, req := range requests {
-		if run, err := o.Start(req); err != nil {
+		run, err := o.Start(req)
+		if err != nil {
 			_ = emit(Report{Problem: err.Error()})
-		} else {
-			followers.Go(func() { relay(ctx, run, emit) })
+			continue
 		}
+		followers.Go(func() { reportOn(ctx, run, emit) })
 	}
 	return nil
 }
 
-// relay reports on a run until it ends. The run goes on if its caller leaves.
-func relay(ctx context.Context, run *dispatcher.Run, emit func(Report) error) {
+// reportOn reports on a run until it ends. The run goes on if its caller leaves.
+func reportOn(ctx context.Context, run *dispatcher.Run, emit func(Report) error) {
 	_ = run.Follow(ctx, func(u dispatcher.Update) error { return emit(Report{Update: &u}) })
 }
 
@@ -136,7 +138,7 @@ func (o *Owner) retry(ctx context.Context, req RetryRequest, emit func(Report) e
 		return Usage(err)
 	}
 	retry := dispatcher.Request{Job: req.Config.Supply(job), Trigger: dispatcher.Retry, Only: q.Object, IgnoreWindow: req.IgnoreWindow}
-	return o.host(ctx, []dispatcher.Request{retry}, emit)
+	return o.startAndFollow(ctx, []dispatcher.Request{retry}, emit)
 }
 
 func (o *Owner) abort(ctx context.Context, req AbortRequest, emit func(Report) error) error {
@@ -145,9 +147,10 @@ func (o *Owner) abort(ctx context.Context, req AbortRequest, emit func(Report) e
 	var seen []int64
 	abortAll := func(which dispatcher.Selector) error {
 		for _, run := range o.Dispatcher.Runs(which) {
-			if run.Abort(req.KeepPaused); !slices.Contains(seen, run.ID()) {
+			run.Abort(req.KeepPaused)
+			if !slices.Contains(seen, run.ID()) {
 				seen = append(seen, run.ID())
-				work.Go(func() { relay(ctx, run, emit) })
+				work.Go(func() { reportOn(ctx, run, emit) })
 			}
 		}
 		orphans, err := dispatcher.Orphans(history.New(o.Store), which)
@@ -172,7 +175,8 @@ func (o *Owner) abort(ctx context.Context, req AbortRequest, emit func(Report) e
 	if err := abortAll(req.Selector); err != nil {
 		return err
 	}
-	if req.Server, err = o.Dispatcher.Instance(ctx, server); err == nil {
+	req.Server, err = o.Dispatcher.Instance(ctx, server)
+	if err == nil {
 		return abortAll(req.Selector)
 	}
 	if len(seen) > 0 {
@@ -188,14 +192,16 @@ func (o *Owner) abortOrphan(run history.Run, req AbortRequest, emit func(Report)
 		stopping := run
 		stopping.Ended = time.Time{}
 		run, err = o.Dispatcher.AbortOrphan(context.Background(), job, run, req.KeepPaused, func(left []sqlserver.Lingering) {
-			_ = emit(Report{Update: &dispatcher.Update{Progress: dispatcher.Progress{Run: stopping, Stopping: true, Lingering: left}}})
+			progress := dispatcher.Progress{Run: stopping, Stopping: true, Lingering: left}
+			_ = emit(Report{Update: &dispatcher.Update{Progress: progress}})
 		})
 	}
 	switch {
 	case err == nil:
 		_ = emit(Report{Update: &dispatcher.Update{Progress: dispatcher.Progress{Run: run}}})
 	case run.SessionsLeft:
-		_ = emit(Report{Problem: fmt.Sprintf("run %d of %s may have left a session on %s: %v; give --dsn with a login that can reach it", run.ID, run.Job, run.Server, err)})
+		const problem = "run %d of %s may have left a session on %s: %v; give --dsn with a login that can reach it"
+		_ = emit(Report{Problem: fmt.Sprintf(problem, run.ID, run.Job, run.Server, err)})
 	default:
 		_ = emit(Report{Problem: fmt.Sprintf("run %d of %s on %s: %v", run.ID, run.Job, run.Server, err)})
 	}

@@ -66,8 +66,8 @@ const longestSocketPath = 103
 func socketPath(dir string) (string, error) {
 	path, err := filepath.Abs(filepath.Join(dir, "maintd.sock"))
 	if err == nil && len(path) > longestSocketPath {
-		err = Usage(fmt.Errorf("the state directory's path is too long: its socket %s has %d bytes, and may have %d; choose a shorter one with --state, or a symbolic link to it",
-			path, len(path), longestSocketPath))
+		err = Usagef("the state directory's path is too long: its socket %s has %d bytes, and may have %d; "+
+			"choose a shorter one with --state, or a symbolic link to it", path, len(path), longestSocketPath)
 	}
 	return path, err
 }
@@ -83,7 +83,8 @@ func Own(options Options) (*Owner, error) {
 	if options.NewStandIn != nil {
 		o.options.Log = zerolog.New(&o.delegations)
 	}
-	if o.Store, err = state.Open(options.Dir); err != nil {
+	o.Store, err = state.Open(options.Dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := o.start(path); err != nil {
@@ -97,19 +98,23 @@ func Own(options Options) (*Owner, error) {
 }
 
 func (o *Owner) start(path string) (err error) {
-	if o.Broker, err = broker.Open(o.Store); err != nil {
+	o.Broker, err = broker.Open(o.Store)
+	if err != nil {
 		return err
 	}
 	configs := &notify.Configs{Own: o.options.Receivers, Load: o.loadReceivers}
-	if o.Notifier, err = notify.Start(o.Broker, configs, o.options.Log); err != nil {
+	o.Notifier, err = notify.Start(o.Broker, configs, o.options.Log)
+	if err != nil {
 		return err
 	}
 	options := dispatcher.Options{Log: o.options.Log, Notifier: o.Notifier, StepEnded: o.options.StepEnded}
-	if o.Dispatcher, err = dispatcher.Open(o.Store, o.Broker, options); err != nil {
+	o.Dispatcher, err = dispatcher.Open(o.Store, o.Broker, options)
+	if err != nil {
 		return err
 	}
 	os.Remove(path) // a dead owner's
-	if o.socket, err = net.ListenUnix("unix", &net.UnixAddr{Name: path}); err != nil {
+	o.socket, err = net.ListenUnix("unix", &net.UnixAddr{Name: path})
+	if err != nil {
 		return fmt.Errorf("cannot open the control socket: %w; the state directory must be on a local file system", err)
 	}
 	if err := os.Chmod(path, 0o600); err != nil {

@@ -130,15 +130,15 @@ func (o *Owner) standIn(ctx context.Context, req standInRequest, emit func(news)
 			err = d.standIn.Run(ctx, o)
 		}
 	}()
-	d.relay(emit)
+	d.forwardNews(emit)
 	if errors.Is(err, ErrOwnerGone) {
 		return nil
 	}
 	return err
 }
 
-// relay passes the news on until the stand-in has stopped. A daemon that has left needs none.
-func (d *delegation) relay(emit func(news) error) {
+// forwardNews passes the news on until the stand-in has stopped. A daemon that has left needs none.
+func (d *delegation) forwardNews(emit func(news) error) {
 	for {
 		select {
 		case n := <-d.news:
@@ -182,7 +182,8 @@ func (d *delegation) reload() (Reloaded, error) {
 	case <-d.answers: // it came too late for its question
 	default:
 	}
-	question, silent := d.news, time.After(silenceLimit)
+	question := d.news
+	silent := time.After(silenceLimit)
 	for {
 		select {
 		case question <- news{Reload: true}:

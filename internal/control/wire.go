@@ -29,7 +29,8 @@ type line[Out any] struct {
 type nothing struct{}
 
 // ErrOwnerGone means that the owner stopped in the middle of a call.
-var ErrOwnerGone = errors.New("the maintd process that owns the state directory stopped; `maintd run --abort` ends what it left on the server")
+var ErrOwnerGone = errors.New("the maintd process that owns the state directory stopped; " +
+	"`maintd run --abort` ends what it left on the server")
 
 // stream serves the endpoint. emit may be called from several goroutines.
 func (e endpoint[In, Out]) stream(mux *http.ServeMux, handle func(ctx context.Context, in In, emit func(Out) error) error) {

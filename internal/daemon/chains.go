@@ -9,17 +9,19 @@ import (
 )
 
 // finish notes the end of a run. Once every part of its job has ended on that
-// server, the jobs that follow it there are owed a start.
+// server, the jobs that follow it there get a pending start.
 func (s *scheduler) finish(e *entry, run history.Run) {
-	e.Ended, e.Outcome = max(e.Ended, run.ID), run.Outcome
+	e.Ended = max(e.Ended, run.ID)
+	e.Outcome = run.Outcome
 	neighbours := s.byServer[e.job.Server.Name]
 	parts := slices.DeleteFunc(slices.Clone(neighbours), func(other *entry) bool { return other.job.Name != e.job.Name })
-	if slices.ContainsFunc(parts, func(part *entry) bool { return part.Outcome == "" || part != e && part.running > 0 }) {
+	unfinished := func(part *entry) bool { return part.Outcome == "" || part != e && part.running > 0 }
+	if slices.ContainsFunc(parts, unfinished) {
 		return
 	}
-	succeeded, aborted := true, false
+	succeeded := !slices.ContainsFunc(parts, func(part *entry) bool { return part.Outcome != history.Succeeded })
+	aborted := slices.ContainsFunc(parts, func(part *entry) bool { return part.Outcome == history.RunAborted })
 	for _, part := range parts {
-		succeeded, aborted = succeeded && part.Outcome == history.Succeeded, aborted || part.Outcome == history.RunAborted
 		part.Outcome = ""
 	}
 	for _, next := range neighbours {
@@ -27,7 +29,8 @@ func (s *scheduler) finish(e *entry, run history.Run) {
 		switch {
 		case at < 0:
 		case succeeded, next.job.After[at].Always && !aborted:
-			next.Owed, next.wake = owed{run.Ended, dispatcher.Chained}, s.host.Now()
+			next.Pending = pendingStart{run.Ended, dispatcher.Chained}
+			next.wake = s.host.Now()
 		default:
 			s.logOf(next).Warn().Str("after", e.job.Name).Msg("not started: the job that it follows did not succeed")
 		}

@@ -80,7 +80,8 @@ func (d *Daemon) Replace(c *config.Config) {
 // keep undoes the change of a setting that is read at the start only.
 func keep[T comparable](result *control.Reloaded, key string, setting *T, old T) {
 	if *setting != old {
-		*setting, result.NeedRestart = old, append(result.NeedRestart, key)
+		*setting = old
+		result.NeedRestart = append(result.NeedRestart, key)
 	}
 }
 

@@ -11,33 +11,34 @@ import (
 	"github.com/maintd/maintd/value"
 )
 
-// placeKind is the kind of fact that holds a place.
-const placeKind = "schedule"
+// positionKind is the kind of fact that holds a position.
+const positionKind = "schedule"
 
 // keyOf names a job on one server, or one Part of it. It is the key of its fact.
 func keyOf(job config.Job) string     { return job.Server.Name + "\n" + job.Name + "\n" + job.Part }
 func keyOfRun(run history.Run) string { return run.Server + "\n" + run.Job + "\n" + run.Part }
 
-// place is how far an entry has got: what a restart must not forget.
-type place struct {
+// position is how far an entry has got: what a restart must not forget.
+type position struct {
 	// Schedule is the one that Seen counts by, with its zone.
 	Schedule string `json:"schedule,omitempty"`
 	// Seen is the time up to which the schedule's starts have been dealt with.
 	Seen time.Time `json:"seen"`
-	// Owed is the start that waits for the window. A later one takes its place.
-	Owed owed `json:"owed,omitzero"`
+	// Pending is the start that waits for the window. A later one takes its place.
+	Pending pendingStart `json:"owed,omitzero"`
 	// Ended is the last run whose end has been dealt with. Its Outcome stays
 	// until the job's other parts have ended too.
 	Ended   int64              `json:"ended,omitempty"`
 	Outcome history.RunOutcome `json:"outcome,omitempty"`
 }
 
-type owed struct {
+// pendingStart is a start that has come due, and has not been made yet.
+type pendingStart struct {
 	Due     time.Time          `json:"due"`
 	Trigger dispatcher.Trigger `json:"trigger"`
 }
 
-func (o owed) exists() bool { return o.Trigger != "" }
+func (p pendingStart) exists() bool { return p.Trigger != "" }
 
 func recallByKey[T any](memory tasks.Memory, kind string) (map[string]T, error) {
 	return tasks.Recall[T](tasks.Input{Memory: memory}, kind)
@@ -46,9 +47,9 @@ func recallByKey[T any](memory tasks.Memory, kind string) (map[string]T, error) 
 // entry is an enabled job as the scheduler follows it.
 type entry struct {
 	job config.Job
-	place
-	// saved is the place as it is on disk.
-	saved place
+	position
+	// saved is the position as it is on disk.
+	saved position
 	// wake is when it next needs a look; zero is never.
 	wake time.Time
 	// interrupted is the run to carry on, if its ID is set.
@@ -65,16 +66,19 @@ func (e *entry) setJob(job config.Job, now time.Time) {
 		schedule = job.Schedule.String() + " in " + job.Schedule.Zone.String()
 	}
 	if e.Schedule != schedule {
-		e.Schedule, e.Seen = schedule, now
+		e.Schedule = schedule
+		e.Seen = now
 	}
-	e.job, e.wake = job, now
+	e.job = job
+	e.wake = now
 }
 
 // advance takes the starts that have come by now, of which at most one is then
-// owed. It returns the first that has lost its chance, or zero.
+// pending. It returns the first that has lost its chance, or zero.
 func (e *entry) advance(now time.Time) (missed time.Time) {
-	if e.Owed.exists() && expired(e.job, e.Owed.Due, now) {
-		missed, e.Owed = e.Owed.Due, owed{}
+	if e.Pending.exists() && expired(e.job, e.Pending.Due, now) {
+		missed = e.Pending.Due
+		e.Pending = pendingStart{}
 	}
 	schedule := e.job.Schedule
 	if schedule == nil {
@@ -92,18 +96,18 @@ func (e *entry) advance(now time.Time) (missed time.Time) {
 		missed = first
 	}
 	if last := lastStart(schedule, first, now); !expired(e.job, last, now) {
-		e.Owed = owed{last, dispatcher.Scheduled}
+		e.Pending = pendingStart{last, dispatcher.Scheduled}
 	}
 	e.Seen = now
 	return missed
 }
 
-// nextWake is the next start of the schedule, or the opening that an owed one waits for.
+// nextWake is the next start of the schedule, or the opening that a pending one waits for.
 func (e *entry) nextWake(now time.Time) (wake time.Time) {
 	if e.job.Schedule != nil {
 		wake = e.job.Schedule.Next(e.Seen)
 	}
-	if e.Owed.exists() {
+	if e.Pending.exists() {
 		wake = value.Earliest(wake, opening(e.job, now))
 	}
 	return wake

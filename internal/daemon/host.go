@@ -48,7 +48,8 @@ func (h ownerHost) Wait(run history.Run) history.Run {
 	}
 	ended, err := h.Run(run.ID)
 	if err != nil {
-		run.Outcome, run.Ended = history.RunFailed, h.Now()
+		run.Outcome = history.RunFailed
+		run.Ended = h.Now()
 		return run
 	}
 	return ended

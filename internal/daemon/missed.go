@@ -10,26 +10,28 @@ import (
 	"github.com/maintd/maintd/value"
 )
 
-// miss is a start that did not take place.
+// miss is a start that did not take position.
 type miss struct {
 	job, server string
 	due         time.Time
 	reason      string
 }
 
-// miss logs a start that did not take place.
-func (s *scheduler) miss(e *entry, due time.Time, reason string) miss {
+// logMiss logs a start that did not take position.
+func (s *scheduler) logMiss(e *entry, due time.Time, reason string) miss {
 	s.logOf(e).Warn().Time("due", due).Str("reason", reason).Msg("start missed")
 	return miss{e.job.Name, e.job.Server.Name, due, reason}
 }
 
-// overlap reports the owed start of a job that is still running.
+// overlap reports the pending start of a job that is still running.
 func (s *scheduler) overlap(e *entry, err error) {
-	if !e.Owed.exists() {
+	if !e.Pending.exists() {
 		return
 	}
-	if m := s.miss(e, e.Owed.Due, err.Error()); !e.overlapTold {
-		s.missed, e.overlapTold = append(s.missed, m), true
+	m := s.logMiss(e, e.Pending.Due, err.Error())
+	if !e.overlapTold {
+		s.missed = append(s.missed, m)
+		e.overlapTold = true
 	}
 }
 
@@ -46,12 +48,14 @@ func missedEvents(misses []miss) (events []notify.Event) {
 		at := slices.IndexFunc(events, func(e notify.Event) bool { return e.Job == m.job })
 		if at < 0 {
 			at = len(events)
-			events = append(events, notify.Event{Kind: notify.Missed, Job: m.job, Server: m.server, Summary: m.job + " on " + m.server + " missed a start"})
+			summary := m.job + " on " + m.server + " missed a start"
+			events = append(events, notify.Event{Kind: notify.Missed, Job: m.job, Server: m.server, Summary: summary})
 		}
 		event := &events[at]
 		event.Details = append(event.Details, fmt.Sprintf("%s, due %s: %s", m.server, m.due.Format(value.Moment), m.reason))
 		if event.Server != m.server {
-			event.Server, event.Summary = "", fmt.Sprintf("%s missed %d starts on its servers", m.job, len(event.Details))
+			event.Server = ""
+			event.Summary = fmt.Sprintf("%s missed %d starts on its servers", m.job, len(event.Details))
 		}
 	}
 	return events

@@ -47,9 +47,9 @@ func tellOverdue(h host, jobs []config.Job, log zerolog.Logger) error {
 		}
 	}
 	for server, databases := range overdue {
-		next, news := told[server].next(databases, now)
+		next, send := told[server].next(databases, now)
 		facts = append(facts, tasks.Fact{Kind: alarmKind, Key: server, Value: tasks.Encode(next)})
-		if news {
+		if send {
 			event := overdueEvent(server, databases)
 			log.Warn().Str("server", event.Server).Strs("databases", event.Details).Msg("backups are overdue")
 			events = append(events, event)
@@ -74,16 +74,20 @@ func overdueByServer(record Record, jobs []config.Job, now time.Time) (map[strin
 	return overdue, err
 }
 
-// next returns the alarm that follows, and whether it is to be told.
-func (a alarm) next(overdue reasons, now time.Time) (next alarm, news bool) {
-	next, news = alarm{a.At, map[string]int{}}, now.Sub(a.At).Abs() >= day
+// next returns the alarm that follows, and whether it is to be sent.
+func (a alarm) next(overdue reasons, now time.Time) (next alarm, send bool) {
+	next = alarm{At: a.At, Limits: map[string]int{}}
+	send = now.Sub(a.At).Abs() >= day
 	for db, why := range overdue {
-		next.Limits[db], news = len(why), news || len(why) > a.Limits[db]
+		next.Limits[db] = len(why)
+		if len(why) > a.Limits[db] {
+			send = true
+		}
 	}
-	if news {
+	if send {
 		next.At = now
 	}
-	return next, news
+	return next, send
 }
 
 func overdueEvent(server string, overdue reasons) notify.Event {

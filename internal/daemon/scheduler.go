@@ -33,9 +33,9 @@ type scheduler struct {
 
 func newScheduler(h host, log zerolog.Logger) (*scheduler, error) {
 	s := &scheduler{host: h, log: log, byKey: map[string]*entry{}, ended: make(chan history.Run)}
-	places, err := recallByKey[place](h, placeKind)
-	for key, p := range places {
-		s.byKey[key] = &entry{place: p, saved: p}
+	positions, err := recallByKey[position](h, positionKind)
+	for key, p := range positions {
+		s.byKey[key] = &entry{position: p, saved: p}
 	}
 	return s, err
 }
@@ -51,27 +51,33 @@ func (s *scheduler) configure(ctx context.Context, jobs []config.Job) error {
 	for _, run := range runs {
 		latest[keyOfRun(run)] = run
 	}
-	now, old, restarted := s.host.Now(), s.byKey, s.byServer == nil
-	s.entries, s.byKey, s.byServer = nil, map[string]*entry{}, map[string][]*entry{}
+	now := s.host.Now()
+	old := s.byKey
+	isFirstConfig := s.byServer == nil
+	s.entries = nil
+	s.byKey = map[string]*entry{}
+	s.byServer = map[string][]*entry{}
 	for _, job := range jobs {
 		if !job.Enabled || job.Schedule == nil && len(job.After) == 0 {
 			continue
 		}
 		key := keyOf(job)
 		e, known := old[key]
-		if delete(old, key); !known {
-			e = &entry{place: place{Ended: latest[key].ID}}
+		delete(old, key)
+		if !known {
+			e = &entry{position: position{Ended: latest[key].ID}}
 		}
 		e.setJob(job, now)
-		s.entries, s.byKey[key] = append(s.entries, e), e
+		s.entries = append(s.entries, e)
+		s.byKey[key] = e
 		s.byServer[job.Server.Name] = append(s.byServer[job.Server.Name], e)
 	}
-	if restarted {
-		s.recover(ctx, latest, now)
+	if isFirstConfig {
+		s.catchUp(ctx, latest, now)
 	}
 	var forgotten []tasks.Fact
 	for key := range old {
-		forgotten = append(forgotten, tasks.Fact{Kind: placeKind, Key: key})
+		forgotten = append(forgotten, tasks.Fact{Kind: positionKind, Key: key})
 	}
 	return s.host.Commit(forgotten, nil)
 }
@@ -83,8 +89,10 @@ func (s *scheduler) loop(ctx context.Context, interrupt <-chan struct{}) (err er
 	var last time.Time
 	for wake := s.host.Now(); ctx.Err() == nil; {
 		now := s.host.Now()
-		if setBack := now.Before(last); setBack || reached(wake, now) {
-			if wake, err = s.pass(ctx, now, setBack); err != nil {
+		setBack := now.Before(last)
+		if setBack || reached(wake, now) {
+			wake, err = s.pass(ctx, now, setBack)
+			if err != nil {
 				return err
 			}
 		}
@@ -128,7 +136,7 @@ func (s *scheduler) pass(ctx context.Context, now time.Time, setBack bool) (wake
 			continue
 		}
 		if lost := e.advance(now); !lost.IsZero() {
-			s.missed = append(s.missed, s.miss(e, lost, tooLate(e.job)))
+			s.missed = append(s.missed, s.logMiss(e, lost, tooLate(e.job)))
 		}
 		due = append(due, e)
 	}
@@ -166,14 +174,15 @@ func (s *scheduler) startAll(ctx context.Context, due []*entry, now time.Time) (
 	return err
 }
 
-// request returns the run that the entry can start now. A start that is owed
+// request returns the run that the entry can start now. A start that is pending
 // goes before an interrupted run, whose unfinished work it takes first anyway.
 func (e *entry) request(now time.Time) (dispatcher.Request, bool) {
-	switch {
-	case !e.Owed.exists() && e.interrupted.ID == 0, !opening(e.job, now).Equal(now):
+	wantsToStart := e.Pending.exists() || e.interrupted.ID != 0
+	if !wantsToStart || !opening(e.job, now).Equal(now) {
 		return dispatcher.Request{}, false
-	case e.Owed.exists():
-		return dispatcher.Request{Job: e.job, Trigger: e.Owed.Trigger, Deadline: deadline(e.job, e.Owed.Due)}, true
+	}
+	if e.Pending.exists() {
+		return dispatcher.Request{Job: e.job, Trigger: e.Pending.Trigger, Deadline: deadline(e.job, e.Pending.Due)}, true
 	}
 	return dispatcher.Request{Job: e.job, Trigger: dispatcher.Resumed, Resumes: e.interrupted}, true
 }
@@ -193,7 +202,7 @@ func (s *scheduler) started(ctx context.Context, e *entry, wait func() history.R
 		e.overlapTold = false
 		s.follow(ctx, e, wait)
 	}
-	e.Owed = owed{}
+	e.Pending = pendingStart{}
 	return nil
 }
 
@@ -208,17 +217,18 @@ func (s *scheduler) follow(ctx context.Context, e *entry, wait func() history.Ru
 	}()
 }
 
-// save commits the places that changed, with the notifications of missed starts.
+// save commits the positions that changed, with the notifications of missed starts.
 func (s *scheduler) save() error {
 	var facts []tasks.Fact
 	for _, e := range s.entries {
-		if e.place != e.saved {
-			facts = append(facts, tasks.Fact{Kind: placeKind, Key: keyOf(e.job), Value: tasks.Encode(e.place)})
-			e.saved = e.place
+		if e.position != e.saved {
+			facts = append(facts, tasks.Fact{Kind: positionKind, Key: keyOf(e.job), Value: tasks.Encode(e.position)})
+			e.saved = e.position
 		}
 	}
 	events := missedEvents(s.missed)
-	if s.missed = nil; len(facts)+len(events) == 0 {
+	s.missed = nil
+	if len(facts)+len(events) == 0 {
 		return nil
 	}
 	return s.host.Commit(facts, events)

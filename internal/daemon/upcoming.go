@@ -37,10 +37,11 @@ type Start struct {
 // Upcoming lists the next count starts of each job, as a daemon that ran from
 // now on would make them. memory is nil for a state directory never used.
 func Upcoming(jobs []config.Job, memory tasks.Memory, now time.Time, count int) ([]Outlook, error) {
-	var places map[string]place
+	var positions map[string]position
 	if memory != nil {
 		var err error
-		if places, err = recallByKey[place](memory, placeKind); err != nil {
+		positions, err = recallByKey[position](memory, positionKind)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -54,13 +55,17 @@ func Upcoming(jobs []config.Job, memory tasks.Memory, now time.Time, count int) 
 		if job.Window != nil {
 			span, found := job.Window.NextSpan(now)
 			o.Open = found && !span.Open.After(now)
-			o.Window, o.Opens, o.Closes, zone = job.Window.Name, span.Open, span.Close, job.Window.Zone
+			o.Window = job.Window.Name
+			o.Opens = span.Open
+			o.Closes = span.Close
+			zone = job.Window.Zone
 		}
 		if job.Schedule != nil {
-			o.Schedule, zone = job.Schedule.String(), job.Schedule.Zone
+			o.Schedule = job.Schedule.String()
+			zone = job.Schedule.Zone
 		}
 		if job.Enabled {
-			e := entry{place: places[keyOf(job)]}
+			e := entry{position: positions[keyOf(job)]}
 			e.setJob(job, now)
 			o.Starts = e.foresee(now, count, zone)
 		}
@@ -75,10 +80,11 @@ func (e *entry) foresee(now time.Time, count int, zone *time.Location) []Start {
 	for len(starts) < count && !now.IsZero() {
 		e.advance(now)
 		if req, ready := e.request(now); ready {
-			starts = append(starts, Start{e.Owed.Due.In(zone), now.In(zone), req.Until(now).In(zone)})
-			e.Owed = owed{}
+			starts = append(starts, Start{e.Pending.Due.In(zone), now.In(zone), req.Until(now).In(zone)})
+			e.Pending = pendingStart{}
 		}
-		if now = e.nextWake(now); !now.IsZero() {
+		now = e.nextWake(now)
+		if !now.IsZero() {
 			now = opening(e.job, now)
 		}
 	}

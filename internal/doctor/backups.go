@@ -53,7 +53,7 @@ func (e *exam) checkTDE(ctx context.Context) error {
 
 // backupsOf lists the backup jobs that cover a database.
 func (e *exam) backupsOf(db tasks.Database) (jobs []string, found []*backup.Task) {
-	for _, d := range e.duties[db.Name] {
+	for _, d := range e.tasksIn[db.Name] {
 		if task, ok := d.task.(*backup.Task); ok {
 			jobs, found = append(jobs, d.job), append(found, task)
 		}
@@ -143,7 +143,7 @@ func (e *exam) shipped(ctx context.Context, db tasks.Database) bool {
 }
 
 func (e *exam) protects(db tasks.Database, wanted tasks.Protection) bool {
-	return slices.ContainsFunc(e.duties[db.Name], func(d duty) bool {
+	return slices.ContainsFunc(e.tasksIn[db.Name], func(d jobTask) bool {
 		task, ok := d.task.(tasks.Protector)
 		return ok && task.Protects(e.facts, db) == wanted
 	})

@@ -11,10 +11,12 @@ func (c *chart) checkConfig(o Options) {
 	c.current = "config"
 	switch {
 	case o.ConfigError != nil:
-		c.add(Problem, "the config has mistakes", "correct them; its servers and jobs cannot be checked until then", lines(o.ConfigError)...)
+		c.add(Problem, "the config has mistakes",
+			"correct them; its servers and jobs cannot be checked until then", lines(o.ConfigError)...)
 	case o.Config != nil:
 		c.check("config", o.Config.Source.Path+" is valid", func() error {
-			c.addList(Warning, "the config is valid, but may not say what you mean", "change these lines, unless they are meant", o.Config.Warnings)
+			c.addList(Warning, "the config is valid, but may not say what you mean",
+				"change these lines, unless they are meant", o.Config.Warnings)
 			return nil
 		})
 		passed := "their secrets can be read"

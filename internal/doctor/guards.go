@@ -79,7 +79,7 @@ func (e *exam) tryGuards(ctx context.Context, db tasks.Database, trial *guardTri
 // VIEW SERVER STATE they ask less, and the check of permissions reports that.
 func (e *exam) guardQueries(db tasks.Database) (queries []guardQuery) {
 	var blocking, log, replicas, geo bool
-	for _, d := range e.duties[db.Name] {
+	for _, d := range e.tasksIn[db.Name] {
 		profile := d.task.Profile()
 		writes := profile.Writes && db.Unwritable() == ""
 		blocking = blocking || profile.Queue.Policy().YieldsToUsers && d.guards.Blocking > 0

@@ -14,7 +14,8 @@ import (
 	"github.com/maintd/maintd/value"
 )
 
-const moreTime = "start it earlier, widen its window or time limit, or give it more readers; `maintd plan %s --readers 4,8,16` compares them"
+const moreTime = "start it earlier, widen its window or time limit, or give it more readers; " +
+	"`maintd plan %s --readers 4,8,16` compares them"
 
 // checkJobs plans each job as a run would, without measuring.
 func (e *exam) checkJobs(ctx context.Context) {
@@ -55,7 +56,8 @@ func (e *exam) plan(ctx context.Context, job config.Job) dispatcher.Preview {
 		failures = append(failures, some(objects[reason])+": "+terminal.OneLine(reason))
 	}
 	e.addList(Problem, "job "+job.Name+" would fail", "remove these causes, or leave the databases out of the job", failures)
-	e.addList(Warning, "job "+job.Name+" has overrides that match nothing here", "check their spelling", job.IdleOverrides(e.facts, e.databases))
+	e.addList(Warning, "job "+job.Name+" has overrides that match nothing here",
+		"check their spelling", job.IdleOverrides(e.facts, e.databases))
 	return preview
 }
 
@@ -63,9 +65,11 @@ func (e *exam) checkEstimate(job config.Job, preview dispatcher.Preview) {
 	if preview.WindowSeconds == 0 {
 		return
 	}
-	basis, severity := "by page counts alone", Warning
+	basis := "by page counts alone"
+	severity := Warning
 	if preview.Timed {
-		basis, severity = "by earlier runs", Problem
+		basis = "by earlier runs"
+		severity = Problem
 	}
 	var tooLong []string
 	for _, table := range preview.Tables {
@@ -75,7 +79,8 @@ func (e *exam) checkEstimate(job config.Job, preview dispatcher.Preview) {
 			}
 		}
 	}
-	e.addList(severity, fmt.Sprintf("job %s has steps that are, %s, too long for any window (%s)", job.Name, basis, terminal.Seconds(preview.WindowSeconds)),
+	e.addList(severity, fmt.Sprintf("job %s has steps that are, %s, too long for any window (%s)",
+		job.Name, basis, terminal.Seconds(preview.WindowSeconds)),
 		"widen the window or time limit, set on_close: finish, or give these tables lighter options", tooLong)
 
 	has := timeFromStart(job, time.Duration(preview.WindowSeconds*float64(time.Second)))
@@ -94,14 +99,16 @@ func timeFromStart(job config.Job, stretch time.Duration) time.Duration {
 	var most time.Duration
 	start := time.Now()
 	for end := start.AddDate(0, 0, 35); most == 0 || start.Before(end); {
-		if start = job.Schedule.Next(start); !start.IsZero() {
+		start = job.Schedule.Next(start)
+		if !start.IsZero() {
 			start = job.Window.NextOpen(start)
 		}
 		span, open := job.Window.At(start)
 		if start.IsZero() || !open || span.Close.IsZero() {
 			return stretch
 		}
-		most, start = max(most, span.Close.Sub(start)), span.Close.Add(-time.Second)
+		most = max(most, span.Close.Sub(start))
+		start = span.Close.Add(-time.Second)
 	}
 	return min(most, stretch)
 }
@@ -119,7 +126,8 @@ func (e *exam) checkLastRun(job config.Job) error {
 		if late := run.Ended.Sub(run.WindowClose); run.Outcome == history.Incomplete {
 			e.add(Warning, fmt.Sprintf("job %s left work over in run %d", job.Name, run.ID), fmt.Sprintf(moreTime, job.Name), run.Detail)
 		} else if late > time.Minute {
-			e.add(Warning, fmt.Sprintf("job %s ended %s after its time was up in run %d", job.Name, value.Rough(late), run.ID), fmt.Sprintf(moreTime, job.Name))
+			e.add(Warning, fmt.Sprintf("job %s ended %s after its time was up in run %d", job.Name, value.Rough(late), run.ID),
+				fmt.Sprintf(moreTime, job.Name))
 		}
 		break
 	}

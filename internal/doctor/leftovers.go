@@ -16,7 +16,8 @@ func (e *exam) checkSessions(ctx context.Context) error {
 			continue
 		}
 		left, err := e.pool.Leftovers(ctx, run.Token)
-		what, fix := fmt.Sprintf("run %d of job %s was cut off", run.ID, run.Job), "`maintd run --abort "+run.Job+"` ends them, and so does the next run"
+		what := fmt.Sprintf("run %d of job %s was cut off", run.ID, run.Job)
+		fix := "`maintd run --abort " + run.Job + "` ends them, and so does the next run"
 		// Azure SQL Database shows the sessions of one database only.
 		if errors.Is(err, sqlserver.ErrBlind) || e.facts.Edition == sqlserver.AzureDatabase {
 			e.add(Warning, what+", and may have left sessions", fix)
@@ -39,7 +40,8 @@ func (e *exam) checkRebuilds(ctx context.Context) error {
 		if db.Unwritable() != "" || db.System() || db.Reserved(e.facts) {
 			continue
 		}
-		paused, err := reindex.ListPaused(ctx, tasks.Input{Server: e.facts, Instance: e.instance, Database: db, Pool: e.pool, Memory: e.past})
+		in := tasks.Input{Server: e.facts, Instance: e.instance, Database: db, Pool: e.pool, Memory: e.past}
+		paused, err := reindex.ListPaused(ctx, in)
 		if err != nil && !shutOut(err) && !sqlserver.OutOfReach(err) && !sqlserver.Denied(err) {
 			return err
 		}

@@ -31,14 +31,16 @@ func (e *exam) checkPermissions(ctx context.Context) error {
 	for _, database := range places {
 		p, lacks, err := e.lacks(ctx, database, needs[database])
 		if shutOut(err) {
-			p, lacks = principal{missing: true}, needs[database]
+			p = principal{missing: true}
+			lacks = needs[database]
 		} else if err != nil && !sqlserver.OutOfReach(err) {
 			return err
 		}
 		if p.missing {
 			p.name = who[""].name
 		}
-		who[database], lacking = &p, append(lacking, lacks...)
+		who[database] = &p
+		lacking = append(lacking, lacks...)
 	}
 
 	fix := "have an administrator run this; for a database in an availability group, on the primary"
@@ -47,12 +49,14 @@ func (e *exam) checkPermissions(ctx context.Context) error {
 	}
 	report := func(severity Severity, text, fix string, belongs func(need) bool) {
 		group := slices.DeleteFunc(slices.Clone(lacking), func(n need) bool { return !belongs(n) })
-		if lacking = slices.DeleteFunc(lacking, belongs); len(group) > 0 {
+		lacking = slices.DeleteFunc(lacking, belongs)
+		if len(group) > 0 {
 			e.add(severity, fmt.Sprintf(text, sqlserver.Name(who[""].name)), fix, explain(group)...).SQL = e.grants(group, who)
 		}
 	}
 	report(Problem, "%s lacks permissions, so jobs would fail", fix, func(n need) bool { return !n.Optional && n.Name != "sysadmin" })
-	report(Problem, "%s is not a sysadmin, so jobs would fail", "change those options, or have an administrator run this, which allows everything",
+	report(Problem, "%s is not a sysadmin, so jobs would fail",
+		"change those options, or have an administrator run this, which allows everything",
 		func(n need) bool { return !n.Optional })
 	report(Warning, "%s lacks permissions that make runs safer", fix, func(need) bool { return true })
 	return nil
@@ -60,12 +64,14 @@ func (e *exam) checkPermissions(ctx context.Context) error {
 
 // needs lists what the jobs need by database, and those databases after "", the server.
 func (e *exam) needs() (places []string, needs map[string][]need) {
-	places, needs = []string{""}, map[string][]need{}
+	places = []string{""}
+	needs = map[string][]need{}
 	if e.facts.HidesDatabases {
 		see := need{Permission: tasks.Permission{Name: "VIEW ANY DATABASE", Why: "to list the databases", Optional: true}}
 		for _, job := range e.jobs {
 			_, err := job.Databases.Select(e.facts, e.databases)
-			see.jobs, see.Optional = appendNew(see.jobs, job.Name), see.Optional && err == nil
+			see.jobs = appendNew(see.jobs, job.Name)
+			see.Optional = see.Optional && err == nil
 		}
 		needs[""] = []need{see}
 	}
@@ -73,7 +79,7 @@ func (e *exam) needs() (places []string, needs map[string][]need) {
 		if e.facts.AmazonRDS && db.Reserved(e.facts) { // nobody can grant anything there
 			continue
 		}
-		for _, d := range e.duties[db.Name] {
+		for _, d := range e.tasksIn[db.Name] {
 			permissions := e.dispatcherNeeds(d.task, db)
 			if task, ok := d.task.(tasks.Privileged); ok && db.Closed() == "" && !db.Snapshot {
 				permissions = append(task.Permissions(e.facts, db), permissions...)
@@ -85,9 +91,11 @@ func (e *exam) needs() (places []string, needs map[string][]need) {
 				}
 				i := slices.IndexFunc(here, func(n need) bool { return n.Name == p.Name && n.Why == p.Why && n.Optional == p.Optional })
 				if i < 0 {
-					i, here = len(here), append(here, need{Permission: p})
+					i = len(here)
+					here = append(here, need{Permission: p})
 				}
-				here[i].jobs, needs[p.Database] = appendNew(here[i].jobs, d.job), here
+				here[i].jobs = appendNew(here[i].jobs, d.job)
+				needs[p.Database] = here
 			}
 		}
 	}
@@ -102,7 +110,10 @@ func (e *exam) dispatcherNeeds(task tasks.Task, db tasks.Database) (needed []tas
 	}
 	kill := tasks.Permission{Name: "ALTER ANY CONNECTION", Why: "to kill a statement that ignores a cancel", Optional: true}
 	if e.facts.Edition == sqlserver.AzureDatabase {
-		see.Name, kill.Name, see.Database, kill.Database = "VIEW DATABASE STATE", "KILL DATABASE CONNECTION", db.Name, db.Name
+		see.Name = "VIEW DATABASE STATE"
+		kill.Name = "KILL DATABASE CONNECTION"
+		see.Database = db.Name
+		kill.Database = db.Name
 	}
 	if !e.facts.SeesSessions || see.Database != "" { // from 2022 a lesser permission does too
 		needed = append(needed, see)
@@ -120,12 +131,15 @@ func (e *exam) lacks(ctx context.Context, database string, needs []need) (p prin
 		return p, nil, err
 	}
 	defer s.Release()
-	query, fields, held := "SELECT USER_NAME()", []any{&p.name}, make([]bool, len(needs))
+	query := "SELECT USER_NAME()"
+	fields := []any{&p.name}
+	held := make([]bool, len(needs))
 	if database == "" {
 		query = "SELECT SUSER_SNAME()"
 	}
 	for i, n := range needs {
-		query, fields = query+",\n CASE WHEN "+condition(n.Permission)+" THEN 1 ELSE 0 END", append(fields, &held[i])
+		query += ",\n CASE WHEN " + condition(n.Permission) + " THEN 1 ELSE 0 END"
+		fields = append(fields, &held[i])
 	}
 	if err := s.Row(ctx, query, fields...); err != nil {
 		return p, nil, err
@@ -170,7 +184,8 @@ func condition(p tasks.Permission) string {
 func explain(needs []need) (details []string) {
 	type use struct{ name, why string }
 	var uses []use
-	jobs, databases := map[use][]string{}, map[use][]string{}
+	jobs := map[use][]string{}
+	databases := map[use][]string{}
 	for _, n := range needs {
 		u := use{n.Name, n.Why}
 		if n.Table != "" {
@@ -207,10 +222,12 @@ func (e *exam) grants(needs []need, who map[string]*principal) (script []string)
 	for i, n := range needs {
 		p := who[n.Database]
 		if i == 0 || needs[i-1].Database != n.Database {
-			script, here = append(script, here...), []string{e.enter(n.Database)}
+			script = append(script, here...)
+			here = []string{e.enter(n.Database)}
 		}
 		if p.missing {
-			here, p.missing = append(here, fmt.Sprintf("CREATE USER %s FOR LOGIN %[1]s;", sqlserver.Name(p.name))), false
+			here = append(here, fmt.Sprintf("CREATE USER %s FOR LOGIN %[1]s;", sqlserver.Name(p.name)))
+			p.missing = false
 		}
 		if n.Name == owner || !owned[n.Database] {
 			here = appendNew(here, grant(n.Permission, sqlserver.Name(p.name)))

@@ -23,13 +23,13 @@ type exam struct {
 	instance  string
 	sysadmin  bool
 	databases []tasks.Database
-	// jobs are the enabled ones. duties has what they do in each database, by its name.
-	jobs   []config.Job
-	duties map[string][]duty
+	// jobs are the enabled ones. tasksIn has what they do in each database, by its name.
+	jobs    []config.Job
+	tasksIn map[string][]jobTask
 }
 
-// duty is a job's task, with its options for one database.
-type duty struct {
+// jobTask is a job's task, with its options for one database.
+type jobTask struct {
 	job    string
 	task   tasks.Task
 	guards config.Guards
@@ -65,7 +65,8 @@ func (e *exam) run(ctx context.Context) {
 }
 
 func (e *exam) connect(ctx context.Context) (err error) {
-	if e.facts, err = e.pool.Server(ctx); err != nil {
+	e.facts, err = e.pool.Server(ctx)
+	if err != nil {
 		return err
 	}
 	directory, err := identity.Load(e.past)
@@ -73,22 +74,24 @@ func (e *exam) connect(ctx context.Context) (err error) {
 		return err
 	}
 	e.instance = directory.Instance(e.pool.Address(), e.facts)
-	if e.sysadmin, err = e.pool.Sysadmin(ctx); err != nil {
+	e.sysadmin, err = e.pool.Sysadmin(ctx)
+	if err != nil {
 		return err
 	}
-	if e.databases, err = tasks.ReadDatabases(ctx, e.pool); err != nil {
+	e.databases, err = tasks.ReadDatabases(ctx, e.pool)
+	if err != nil {
 		return err
 	}
 	jobs, err := e.JobsOn(ctx, e.target, e.pool)
 	e.jobs = slices.DeleteFunc(slices.Clone(jobs), func(j config.Job) bool { return !j.Enabled })
-	e.duties = map[string][]duty{}
+	e.tasksIn = map[string][]jobTask{}
 	for _, job := range e.jobs {
 		for _, db := range e.databases {
 			if !job.Databases.Includes(e.facts, db) {
 				continue
 			}
 			if task := job.TaskFor(e.facts, db); task != nil {
-				e.duties[db.Name] = append(e.duties[db.Name], duty{job.Name, task, job.Guards})
+				e.tasksIn[db.Name] = append(e.tasksIn[db.Name], jobTask{job.Name, task, job.Guards})
 			}
 		}
 	}

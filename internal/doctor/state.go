@@ -52,7 +52,8 @@ func (c *chart) checkState(o Options) (p past) {
 		p, err = openState(o.StateDir, owner != nil)
 	}
 	if err != nil {
-		c.add(Problem, "the state directory cannot be used", "repair it, or name another with state in the config or --state", lines(err)...)
+		c.add(Problem, "the state directory cannot be used",
+			"repair it, or name another with state in the config or --state", lines(err)...)
 		return p
 	}
 	c.check("state", o.StateDir+" can be used", func() error { return c.checkDaemon(o, owner, p) })
@@ -77,7 +78,8 @@ func openState(dir string, owned bool) (past, error) {
 		return past{}, err
 	}
 	p := past{store: store, log: new(history.New(store))}
-	if err = errors.Join(store.Verify(), writable(dir)); err == nil {
+	err = errors.Join(store.Verify(), writable(dir))
+	if err == nil {
 		p.orphans, err = p.log.Unswept()
 	}
 	if err == nil && !owned {
@@ -124,7 +126,8 @@ func (c *chart) checkQueues(view broker.View) error {
 	queues, err := view.Queues()
 	for _, q := range queues {
 		if !q.Enabled {
-			c.add(Problem, fmt.Sprintf("queue %s is disabled: %s", q.Name, q.DisabledReason), "remove the cause, then run `maintd queue enable`")
+			c.add(Problem, fmt.Sprintf("queue %s is disabled: %s", q.Name, q.DisabledReason),
+				"remove the cause, then run `maintd queue enable`")
 		}
 		if q.Quarantined > 0 {
 			c.add(Problem, fmt.Sprintf("queue %s has %s", q.Name, terminal.Count(q.Quarantined, "quarantined conversation")),

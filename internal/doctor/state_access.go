@@ -35,7 +35,8 @@ func (c *chart) judgeAccess(dir string, a access) {
 		text := fmt.Sprintf("the service %s runs as %s, which cannot use the state", s.service, s.name)
 		severity := Problem
 		if !s.virtual() {
-			text, severity = text+", unless one of its groups can", Warning
+			text += ", unless one of its groups can"
+			severity = Warning
 		}
 		c.addList(severity, text, "as an administrator, run "+state.GrantCommand(dir, s.name), closed)
 	}
@@ -54,9 +55,11 @@ func usesState(args []string, dir, config string) bool {
 	if len(args) < 3 || args[1] != "service" || args[2] != "run" {
 		return false
 	}
-	flag, want := "--state", dir
+	flag := "--state"
+	want := dir
 	if !slices.Contains(args, flag) {
-		flag, want = "-c", config
+		flag = "-c"
+		want = config
 	}
 	at := slices.Index(args[:len(args)-1], flag)
 	return at >= 0 && strings.EqualFold(args[at+1], want)

@@ -16,17 +16,20 @@ func (c *chart) checkAccess(o Options) {
 			return err
 		}
 		a := access{nameOf: state.AccountName}
-		if a.lists, err = state.AccessLists(dir); err != nil {
+		a.lists, err = state.AccessLists(dir)
+		if err != nil {
 			return err
 		}
-		if a.user, err = state.CurrentAccount(); err != nil {
+		a.user, err = state.CurrentAccount()
+		if err != nil {
 			return err
 		}
 		config := ""
 		if o.Config != nil {
 			config = o.Config.Source.Path
 		}
-		if a.services, err = servicesUsing(dir, config); err != nil {
+		a.services, err = servicesUsing(dir, config)
+		if err != nil {
 			return err
 		}
 		c.judgeAccess(dir, a)

@@ -93,7 +93,8 @@ func (r *Reader) readJobs() ([]Job, error) {
 	ended, err := r.log.LatestEndings()
 	for _, run := range ended {
 		if job := byKey[KeyOf(run)]; job != nil {
-			if job.Last = run; run.Outcome == history.Succeeded {
+			job.Last = run
+			if run.Outcome == history.Succeeded {
 				job.LastSuccess = run
 			}
 		}

@@ -94,7 +94,8 @@ func (s *survey) readBackups(ctx context.Context, pool *sqlserver.Pool) error {
 		s.Groups = s.Groups || db.Replicated
 		s.NeedsLogs = s.NeedsLogs || backup.NeedsLogBackups(db)
 	}
-	if s.Sysadmin, err = pool.Sysadmin(ctx); err != nil {
+	s.Sysadmin, err = pool.Sysadmin(ctx)
+	if err != nil {
 		return err
 	}
 	// Where this fails, doctor asks for a directory.

@@ -25,8 +25,10 @@ func newLiveLines(screen io.Writer) *liveLines {
 
 // size is the room for the lines: one that wraps or scrolls away cannot be erased.
 func (l *liveLines) size() (width, height int) {
-	if width, height, _ = l.buffer.GetTermSize(); !l.buffer.IsTerminal() || width < 2 || height < 2 {
-		width, height = 80, 24
+	width, height, _ = l.buffer.GetTermSize()
+	if !l.buffer.IsTerminal() || width < 2 || height < 2 {
+		width = 80
+		height = 24
 	}
 	return width - 1, height - 1
 }
@@ -39,7 +41,8 @@ func (l *liveLines) Write(text []byte) (int, error) {
 
 // set replaces the lines. They are drawn ten times a second at most, and erased at once.
 func (l *liveLines) set(lines []string) {
-	if l.lines = lines; len(lines) == 0 || time.Since(l.drawn) > 100*time.Millisecond {
+	l.lines = lines
+	if len(lines) == 0 || time.Since(l.drawn) > 100*time.Millisecond {
 		_ = l.draw() // the run goes on without its display
 	}
 }

@@ -131,7 +131,8 @@ func (p *Progress) lines() (lines []string) {
 // gauge goes by time, since a few tables take most of it.
 func gauge(run dispatcher.Progress) string {
 	const width = 12
-	elapsed, filled := run.Run.Elapsed().Seconds(), 0
+	elapsed := run.Run.Elapsed().Seconds()
+	filled := 0
 	if run.Tables > 0 && elapsed > 0 {
 		filled = int(width * elapsed / (elapsed + run.SecondsLeft))
 	}

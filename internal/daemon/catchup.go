@@ -9,22 +9,22 @@ import (
 	"github.com/maintd/maintd/state/history"
 )
 
-// recover catches up with the runs whose end the last daemon did not deal with:
+// catchUp deals with the runs whose end the last daemon did not see:
 // it waits for those that go on in a command's process, carries on those that
 // were interrupted, and follows the others.
-func (s *scheduler) recover(ctx context.Context, latest map[string]history.Run, now time.Time) {
+func (s *scheduler) catchUp(ctx context.Context, latest map[string]history.Run, now time.Time) {
 	var ended []*entry
 	for _, e := range s.entries {
 		run := latest[keyOf(e.job)]
 		if run.ID <= e.Ended || !unattended(run) {
 			continue
 		}
-		// It may have died between starting the run and saving its place.
+		// It may have died between starting the run and saving its position.
 		if run.Trigger == string(dispatcher.Scheduled) && run.Started.After(e.Seen) {
 			e.Seen = run.Started
 		}
-		if reached(e.Owed.Due, run.Started) {
-			e.Owed = owed{}
+		if reached(e.Pending.Due, run.Started) {
+			e.Pending = pendingStart{}
 		}
 		switch {
 		case run.Outcome == history.Running:
