@@ -134,6 +134,9 @@ func (o *Owner) loadReceivers(path string) (notify.Receivers, error) {
 	return c.Receivers(), nil
 }
 
+// Tasks are those that the owner can run.
+func (o *Owner) Tasks() []tasks.Definition { return o.options.Tasks }
+
 // Start begins a run. It returns ErrOwnerGone if the owner has retired.
 func (o *Owner) Start(req dispatcher.Request) (*dispatcher.Run, error) {
 	if err := o.leases.take(); err != nil {

@@ -26,6 +26,7 @@ func startDashboard(d *daemon.Daemon, owner *control.Owner, counters *metrics.Me
 		Store:    owner.Store,
 		Overview: fleet,
 		Metrics:  counters.Handler(fleet.Read),
+		Tasks:    owner.Tasks(),
 		Log:      log,
 	})
 	if err != nil {

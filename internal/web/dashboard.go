@@ -10,6 +10,7 @@ import (
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/overview"
 	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/tasks"
 )
 
 const (
@@ -24,6 +25,8 @@ type dashboard struct {
 	Server string
 	// Whole names the panel that is not cut short.
 	Whole string
+	// Tasks say what each run counts.
+	Tasks []tasks.Definition
 
 	Failed, Unfinished, Overdue, Quarantined, Disabled, Readers int
 
@@ -71,6 +74,7 @@ func (s *Server) showDashboard(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	d := newDashboard(o, r.FormValue("server"), r.FormValue("all"))
+	d.Tasks = s.options.Tasks
 	if d.Server == "" {
 		if d.Past, err = s.history.Runs(history.Filter{Limit: glanceRows}); err != nil {
 			return err

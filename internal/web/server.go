@@ -17,6 +17,7 @@ import (
 	"github.com/maintd/maintd/internal/overview"
 	"github.com/maintd/maintd/state"
 	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/tasks"
 )
 
 // Options say what to serve, and to whom.
@@ -27,6 +28,7 @@ type Options struct {
 	Store    *state.Store
 	Overview *overview.Reader
 	Metrics  http.Handler
+	Tasks    []tasks.Definition
 	Log      zerolog.Logger
 }
 
