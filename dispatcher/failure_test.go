@@ -8,6 +8,7 @@ import (
 
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/dispatcher/planner"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/state/history"
@@ -65,7 +66,7 @@ func TestPoisonIsQuarantinedUntilItIsDealtWith(t *testing.T) {
 		},
 		"retried": func(w *world, c broker.Status) {
 			w.server.Write("Shop", "dbo.T2", 1000)
-			q, err := dispatcher.FindQuarantine(w.log, c)
+			q, err := planner.FindQuarantine(w.log, c)
 			w.must(err)
 			w.expect(w.startAs(dispatcher.Request{Job: w.jobs("stats", fullScan)[0], Trigger: dispatcher.Retry, Only: q.Object}), history.Succeeded, history.Counts{Done: 1})
 			if successes, _ := w.log.Latest(history.Succeeded); len(successes) != 0 {

@@ -17,46 +17,57 @@ type runsByPart map[string]int64
 func partKey(server, part string) string { return server + "\n" + part }
 
 // beat calls the job's dead-man monitor once the latest run of each of its parts,
-// on each of its servers, has succeeded. A run by hand may be of one server
-// alone, so it does not count the runs that the last call stood for.
-func (r *Run) beat(run history.Run) error {
-	if r.job.Heartbeat == nil || !run.Whole() {
+// on each of its servers, has succeeded.
+func (c concluder) beat(req Request, run history.Run) error {
+	job := req.Job
+	if job.Heartbeat == nil || !run.Whole() {
 		return nil
 	}
-	r.d.beating.Lock()
-	defer r.d.beating.Unlock()
-	succeeded, err := r.d.latestSuccesses(run.Job)
+	succeeded, err := c.latestSuccesses(run.Job)
 	if err != nil {
 		return err
 	}
-	beats, err := tasks.Recall[runsByPart](tasks.Input{Memory: r.d.history}, beatKind)
-	if err != nil {
+	if outdone, err := c.history.FailedSince(run); outdone || err != nil {
 		return err
 	}
-	counted := beats[run.Job]
-	if counted[partKey(run.Server, run.Part)] == run.ID {
-		return nil // another that ended at the same time has called it
-	}
-	if outdone, err := r.d.history.FailedSince(run); outdone || err != nil {
-		return err
-	}
-	for _, fellow := range r.job.Fellows() {
-		key := partKey(fellow.Server.Name, fellow.Part)
-		if succeeded[key] == 0 || r.request.Trigger.attended() && succeeded[key] == counted[key] {
-			return nil
+	// The last call is read in the commit that records the next, so runs that end together make one call.
+	return c.broker.Write(func(tx *broker.Tx) error {
+		fact := tasks.Fact{Kind: beatKind, Key: run.Job}
+		counted, err := lastBeat(tx, fact)
+		if err != nil || !beatIsDue(req, run, succeeded, counted) {
+			return err
 		}
-	}
-	return r.d.broker.Write(func(tx *broker.Tx) error {
-		return errors.Join(
-			history.SaveFacts(tx.Tx, tasks.Fact{Kind: beatKind, Key: run.Job, Value: tasks.Encode(succeeded)}),
-			r.d.options.Notifier.Beat(tx, r.job.Receivers, r.job.Name, *r.job.Heartbeat),
-		)
+		fact.Value = tasks.Encode(succeeded)
+		return errors.Join(history.SaveFacts(tx.Tx, fact), c.notifier.Beat(tx, job.Receivers, job.Name, *job.Heartbeat))
 	})
 }
 
+func lastBeat(tx *broker.Tx, fact tasks.Fact) (runsByPart, error) {
+	value, err := history.ReadFact(tx.Tx, fact)
+	if value == nil {
+		return nil, err
+	}
+	return tasks.Decode[runsByPart](value)
+}
+
+// beatIsDue compares the latest successes with those that the last call stood for.
+// A run by hand may be of one server alone, so it does not count those again.
+func beatIsDue(req Request, run history.Run, succeeded, counted runsByPart) bool {
+	if counted[partKey(run.Server, run.Part)] == run.ID {
+		return false // another that ended at the same time has called it
+	}
+	for _, fellow := range req.Job.Fellows() {
+		key := partKey(fellow.Server.Name, fellow.Part)
+		if succeeded[key] == 0 || req.Trigger.attended() && succeeded[key] == counted[key] {
+			return false
+		}
+	}
+	return true
+}
+
 // latestSuccesses leaves out the parts whose latest run is no success.
-func (d *Dispatcher) latestSuccesses(job string) (runsByPart, error) {
-	latest, err := d.history.Latest("")
+func (c concluder) latestSuccesses(job string) (runsByPart, error) {
+	latest, err := c.history.Latest("")
 	succeeded := runsByPart{}
 	for _, run := range latest {
 		if run.Job == job && run.Outcome == history.Succeeded {

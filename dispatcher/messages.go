@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/maintd/maintd/broker"
-	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/dispatcher/attempt"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -13,7 +13,7 @@ const stepType = "step"
 var contract = broker.Contract{
 	Name:     "maintenance",
 	Requests: []broker.MessageType{{Name: stepType, Validate: validate[stepMessage]}},
-	Reply:    broker.MessageType{Name: "result", Validate: validate[resultMessage]},
+	Reply:    broker.MessageType{Name: "result", Validate: validate[replyMessage]},
 }
 
 // stepMessage goes from a run to a reader.
@@ -24,20 +24,28 @@ type stepMessage struct {
 
 func (m stepMessage) valid() bool { return m.Number > 0 && m.Kind != "" }
 
-// resultMessage is the reader's answer. Its Outcome is Waiting if the step is to come again.
-type resultMessage struct {
-	Outcome history.Outcome `json:"outcome"`
-	Detail  string          `json:"detail,omitempty"`
-	Attempt history.Attempt `json:"attempt"`
-	// Cancelled is set if it was stopped while at work.
-	Cancelled bool `json:"cancelled,omitempty"`
-	// Busy is set if it found its table locked, or was in a user's way.
-	Busy    bool         `json:"busy,omitempty"`
-	Corrupt bool         `json:"corrupt,omitempty"`
-	Result  tasks.Result `json:"result,omitzero"`
+// replyMessage is the reader's answer.
+type replyMessage struct {
+	attempt.Outcome
+	// Blocked is set if the step was last seen waiting for a lock.
+	Blocked bool `json:"blocked,omitempty"`
 }
 
-func (m resultMessage) valid() bool { return m.Outcome != "" }
+func (m replyMessage) valid() bool { return m.Kind != "" }
+
+// answer tells the broker what to do with the step's message.
+func (m replyMessage) answer() broker.Answer {
+	body := tasks.Encode(m)
+	switch m.Kind {
+	case attempt.NotSent, attempt.Postponed:
+		return broker.Later(body, m.Wait)
+	case attempt.Retried:
+		return broker.Retry(body, m.Err)
+	case attempt.Stuck:
+		return broker.End(body, m.Err)
+	}
+	return broker.Reply(body)
+}
 
 func validate[M interface{ valid() bool }](body []byte) error {
 	m, err := tasks.Decode[M](body)

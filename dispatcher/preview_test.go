@@ -3,7 +3,7 @@ package dispatcher_test
 import (
 	"testing"
 
-	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/dispatcher/planner"
 	"github.com/maintd/maintd/simulator/estate"
 )
 
@@ -14,7 +14,7 @@ func TestAPlansTotalIsNoShorterThanItsLongestTable(t *testing.T) {
 	facts.Kind, facts.RowGroups = estate.ClusteredColumnstore, []estate.RowGroup{{Rows: 1000, Deleted: 500}}
 	inWorld(t, e, func(w *world) {
 		job := w.jobs("indexes", "task: reindex")[0]
-		plan, err := dispatcher.Plan(w.Context(), job, dispatcher.PreviewOptions{Dialer: w, Measure: true})
+		plan, err := planner.PreviewJob(w.Context(), job, planner.PreviewOptions{Dialer: w, Measure: true})
 		w.must(err)
 		if total, longest := plan.Forecasts[0], plan.Tables[0]; total.Seconds < longest.Seconds || total.Seconds > 1.1*longest.Seconds {
 			w.Errorf("%.0f s in all, and %.0f s for %s", total.Seconds, longest.Seconds, longest.Object)

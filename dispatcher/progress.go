@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/maintd/maintd/dispatcher/monitor"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state/history"
 )
@@ -27,50 +28,30 @@ type Progress struct {
 }
 
 // Reader is a step in a reader's hands.
-type Reader struct {
-	Number int `json:"reader"`
-	// Session is 0 until it has a connection.
-	Session int `json:"session"`
-	history.Object
-	Kind      string    `json:"kind"`
-	Target    string    `json:"target,omitempty"`
-	Statement string    `json:"statement"`
-	Cores     int       `json:"cores"`
-	Started   time.Time `json:"started"`
-	Seconds   float64   `json:"elapsed_seconds"`
-	// Percent is set for the statements whose progress the server reports.
-	Percent float64 `json:"percent,omitempty"`
-	// BlockedBy is the session that it waits for; Blocking is a user's that waits for it.
-	BlockedBy int `json:"blocked_by,omitempty"`
-	Blocking  int `json:"blocking,omitempty"`
-	// Lingering is set while its session is being killed or rolls back.
-	Lingering *sqlserver.Lingering `json:"lingering,omitempty"`
-}
+type Reader = monitor.Status
 
 // Progress describes the run as it is now.
 func (r *Run) Progress() Progress {
-	r.d.mu.Lock()
-	defer r.d.mu.Unlock()
 	now := time.Now()
+	record := r.snapshot() // first, so that all else is at least as new as a record that has its end
+	phase := r.currentPhase()
+	counts := r.sites.counts()
 	p := Progress{
-		Run: r.record, Planning: !r.planned && r.ctx.Err() == nil, Stopping: r.ctx.Err() != nil && r.record.Ended.IsZero(),
-		Tables: r.finished + len(r.tables), Finished: r.finished, Readers: []Reader{}, Lingering: r.lingering,
+		Run:      record,
+		Planning: phase < working,
+		Stopping: phase >= stopping && record.Ended.IsZero(),
+		Tables:   counts.Finished + counts.Open,
+		Finished: counts.Finished,
+		Readers:  []Reader{},
 	}
-	for _, pace := range r.paces {
-		p.SecondsLeft = max(p.SecondsLeft, pace.TimeLeft(now).Seconds())
+	for _, standing := range r.sites.standings() {
+		p.Held = append(p.Held, standing.Reasons()...)
 	}
-	if r.hold.kind != notHeld && r.hold.kind != heldByGuard {
-		p.Held = append(p.Held, r.hold.reason)
-	}
-	for name, db := range r.dbs {
-		if db.pressure != "" && db.open > 0 {
-			p.Held = append(p.Held, name+": "+db.pressure)
-		}
-	}
-	for rd := range r.active {
-		if rd.Number > 0 {
-			rd.Seconds = now.Sub(rd.Started).Seconds()
-			p.Readers = append(p.Readers, rd.Reader)
+	for _, site := range r.sites.all() {
+		p.SecondsLeft = max(p.SecondsLeft, site.gate.TimeLeft(now).Seconds())
+		p.Readers = append(p.Readers, site.watch.Readers(now)...)
+		if left := site.lingering.Load(); left != nil {
+			p.Lingering = append(p.Lingering, *left...)
 		}
 	}
 	slices.Sort(p.Held)
@@ -92,9 +73,7 @@ func (r *Run) Follow(ctx context.Context, update func(Update) error) error {
 	const interval = 250 * time.Millisecond
 	for seen := 0; ; {
 		u := Update{Progress: r.Progress()}
-		r.d.mu.Lock()
-		seen = r.feed.since(seen, &u)
-		r.d.mu.Unlock()
+		seen = r.journal.feed.fill(&u, seen)
 		if err := update(u); err != nil || !u.Run.Ended.IsZero() {
 			return err
 		}

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/dispatcher/admission"
 	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
 
@@ -33,7 +35,7 @@ type Request struct {
 	Resumes history.Run
 	// Deadline, unless it is zero, ends the run before its window or time limit would.
 	Deadline time.Time
-	// Only is the one table of a Retry: see Quarantine.
+	// Only is the one table of a Retry: see planner.Quarantine.
 	Only history.Object
 }
 
@@ -48,6 +50,55 @@ func (req Request) Until(now time.Time) time.Time {
 		until = value.Earliest(until, now.Add(req.Job.TimeLimit))
 	}
 	return until
+}
+
+func (req Request) deadline(started time.Time) admission.Deadline {
+	deadline := admission.Deadline{At: req.Until(started), Reason: "the window closed"}
+	limit := req.Job.TimeLimit
+	if limit > 0 && (req.Job.Window == nil || deadline.At.Equal(started.Add(limit))) {
+		deadline.Reason = "the time limit was reached"
+	}
+	return deadline
+}
+
+// record describes a run that starts now.
+func (req Request) record(now time.Time) history.Run {
+	job := req.Job
+	record := history.Run{
+		Job:         job.Name,
+		Part:        job.Part,
+		Task:        job.TaskName,
+		Server:      job.Server.Name,
+		Trigger:     string(req.Trigger),
+		Partial:     req.Trigger == Manual && job.Partial(),
+		Started:     now,
+		WindowClose: req.Until(now),
+		Spec:        string(tasks.Encode(job.Spec)),
+	}
+	if job.Window != nil {
+		span, _ := job.Window.At(now)
+		record.WindowOpen = span.Open
+	}
+	return record
+}
+
+// resumedRuns lists the runs that this one carries on, the latest first. One that
+// resumed another may have stopped before it planned, so those before it count too.
+func (req Request) resumedRuns(log history.Log) (ids []int64, err error) {
+	if req.Trigger != Resumed {
+		return nil, nil
+	}
+	run, found := req.Resumes, true
+	for found {
+		if trigger := Trigger(run.Trigger); !trigger.attended() {
+			ids = append(ids, run.ID)
+			if trigger != Resumed {
+				break
+			}
+		}
+		run, found, err = log.Previous(run)
+	}
+	return ids, err
 }
 
 // WindowError refuses a run outside its window.

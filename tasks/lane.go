@@ -24,6 +24,9 @@ type Policy struct {
 	// Deferrable work may be left for the next run if it would not end in time,
 	// and then goes first. Other work always starts, and a table that has begun may finish.
 	Deferrable bool
+	// AwaitsRollbacks has a run wait, before it starts, for all the sessions that earlier runs left on
+	// the server. Without it, a run waits only for those of its own task, and ends the rest afterwards.
+	AwaitsRollbacks bool
 	// Overlaps lets a job start beside its own earlier run, on the databases that that run has finished.
 	Overlaps bool
 	// Punctual work waits for nothing that is not its own: not for a general
@@ -52,9 +55,10 @@ const (
 
 var policies = map[Queue]Policy{
 	Maintenance: {
-		Limit:         MaxReaders,
-		YieldsToUsers: true,
-		Deferrable:    true,
+		Limit:           MaxReaders,
+		YieldsToUsers:   true,
+		Deferrable:      true,
+		AwaitsRollbacks: true,
 	},
 	Backups: {
 		Limit:    MaxBackups,

@@ -29,6 +29,9 @@ type Work struct {
 	Schema, Table string
 	// Queue is the Profile's when empty.
 	Queue Queue
+	// Server, unless it is empty, names another server of the config. The steps
+	// then run there, within its limits, and their Input describes that server.
+	Server string
 	// Urgency orders work when Profile.WorstFirst is set; higher goes first.
 	Urgency float64
 	// First puts it ahead of all else, as a paused rebuild must be.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/dispatcher/planner"
 	"github.com/maintd/maintd/internal/preview"
 	"github.com/maintd/maintd/internal/terminal"
 )
@@ -53,7 +53,7 @@ func (a *app) plan(ctx context.Context, f planFlags, names []string) error {
 			return err
 		}
 	}
-	plans, err := preview.Make(ctx, a.workspace, jobs, dispatcher.PreviewOptions{Readers: f.readers, Measure: !f.noMeasure})
+	plans, err := preview.Make(ctx, a.workspace, jobs, planner.PreviewOptions{Readers: f.readers, Measure: !f.noMeasure})
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (a *app) printPlans(plans preview.Plans) error {
 	})
 }
 
-func (a *app) printPlan(p dispatcher.Preview) {
+func (a *app) printPlan(p planner.Preview) {
 	statements := 0
 	for _, table := range p.Tables {
 		a.line("%s  (about %s)", table.Object, terminal.Seconds(table.Seconds))

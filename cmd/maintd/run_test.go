@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/dispatcher/planner"
 	"github.com/maintd/maintd/internal/demo"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
@@ -145,7 +145,7 @@ func TestPlanChangesNothingAndItsScriptRunsAsItIs(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, simtest.Sample(t, "awkward"), fast)
 	plan := []string{"plan", "--dsn", "$DSN", "--task", "update-stats"}
-	type plans struct{ Plans []dispatcher.Preview }
+	type plans struct{ Plans []planner.Preview }
 	d.start(append(plan, "--readers", "1,4")...).expect(0, "UPDATE STATISTICS [dbo].[a]]b]", "read-only", "LONGEST TABLE")
 	script := d.start(append(plan, "--sql")...).expect(0).out.String()
 	if files, _ := os.ReadDir(d.dir); len(files) > 0 || len(simtest.Ended(d.server)) > 0 {

@@ -176,8 +176,8 @@ func (r *Registry) record(n namesakes, chosen []string, heir bool, entry string)
 	return err
 }
 
-// Settle moves what a run has recorded, if its server proved to be another instance while it ran.
-func (r *Registry) Settle(tx *state.Tx, instance string) error {
+// MoveRecords moves what a run has recorded, if its server proved to be another instance while it ran.
+func (r *Registry) MoveRecords(tx *state.Tx, instance string) error {
 	if current := r.Current(instance); current != instance {
 		return history.MergeInstance(tx, instance, current)
 	}

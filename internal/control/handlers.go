@@ -13,6 +13,7 @@ import (
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/dispatcher/planner"
 	"github.com/maintd/maintd/notify"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state/history"
@@ -129,7 +130,7 @@ func (o *Owner) retry(ctx context.Context, req RetryRequest, emit func(Report) e
 		}
 		return o.Notifier.Retry(req.ID, callers.Receivers())
 	}
-	q, err := dispatcher.FindQuarantine(history.New(o.Store), status)
+	q, err := planner.FindQuarantine(history.New(o.Store), status)
 	if err != nil {
 		return Usage(err)
 	}

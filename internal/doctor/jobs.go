@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/dispatcher/planner"
 	"github.com/maintd/maintd/internal/terminal"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/value"
@@ -19,7 +19,7 @@ const moreTime = "start it earlier, widen its window or time limit, or give it m
 
 // checkJobs plans each job as a run would, without measuring.
 func (e *exam) checkJobs(ctx context.Context) {
-	previews := make([]dispatcher.Preview, len(e.jobs))
+	previews := make([]planner.Preview, len(e.jobs))
 	e.check("jobs", terminal.Count(len(e.jobs), "job")+" can be planned", func() error {
 		if len(e.jobs) == 0 {
 			e.add(Warning, "no enabled job runs on this server", "name it in a job's server, or set its enabled to false")
@@ -40,8 +40,8 @@ func (e *exam) checkJobs(ctx context.Context) {
 	})
 }
 
-func (e *exam) plan(ctx context.Context, job config.Job) dispatcher.Preview {
-	preview, err := dispatcher.Plan(ctx, job, dispatcher.PreviewOptions{History: e.past.log, Dialer: e.Dialer})
+func (e *exam) plan(ctx context.Context, job config.Job) planner.Preview {
+	preview, err := planner.PreviewJob(ctx, job, planner.PreviewOptions{History: e.past.log, Dialer: e.Dialer})
 	failures := preview.Problems
 	if err != nil {
 		failures = lines(err)
@@ -61,7 +61,7 @@ func (e *exam) plan(ctx context.Context, job config.Job) dispatcher.Preview {
 	return preview
 }
 
-func (e *exam) checkEstimate(job config.Job, preview dispatcher.Preview) {
+func (e *exam) checkEstimate(job config.Job, preview planner.Preview) {
 	if preview.WindowSeconds == 0 {
 		return
 	}

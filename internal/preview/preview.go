@@ -7,22 +7,22 @@ import (
 	"slices"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/dispatcher/planner"
 	"github.com/maintd/maintd/internal/terminal"
 	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/state/history"
 )
 
 // Plans holds one preview for each job.
-type Plans []dispatcher.Preview
+type Plans []planner.Preview
 
 // Make plans the jobs. It sets the options' History, if the workspace has one.
-func Make(ctx context.Context, w *workspace.Workspace, jobs []config.Job, options dispatcher.PreviewOptions) (Plans, error) {
+func Make(ctx context.Context, w *workspace.Workspace, jobs []config.Job, options planner.PreviewOptions) (Plans, error) {
 	plans := make(Plans, len(jobs))
 	err := w.WithHistoryIfAny(func(log *history.Log) error {
 		options.History = log
 		for i, job := range jobs {
-			plan, err := dispatcher.Plan(ctx, job, options)
+			plan, err := planner.PreviewJob(ctx, job, options)
 			if err != nil {
 				return fmt.Errorf("%s on %s: %w", job.Name, job.Server.Name, err)
 			}
@@ -35,14 +35,14 @@ func Make(ctx context.Context, w *workspace.Workspace, jobs []config.Job, option
 
 // Fail reports whether one of the runs is already known to fail.
 func (plans Plans) Fail() bool {
-	fails := func(skip dispatcher.PlannedSkip) bool { return skip.Fails }
-	return slices.ContainsFunc(plans, func(p dispatcher.Preview) bool {
+	fails := func(skip planner.PlannedSkip) bool { return skip.Fails }
+	return slices.ContainsFunc(plans, func(p planner.Preview) bool {
 		return len(p.Problems) > 0 || slices.ContainsFunc(p.Skips, fails)
 	})
 }
 
 // StepNote gives a step's kind, estimate and reason in one line.
-func StepNote(step dispatcher.PlannedStep) string {
+func StepNote(step planner.PlannedStep) string {
 	note := step.Kind + ", about " + terminal.Seconds(step.Seconds)
 	if step.Reason != "" {
 		note += ": " + terminal.OneLine(step.Reason)
@@ -51,7 +51,7 @@ func StepNote(step dispatcher.PlannedStep) string {
 }
 
 // Remarks has a line for each skip and warning of a plan.
-func Remarks(p dispatcher.Preview) (lines []string) {
+func Remarks(p planner.Preview) (lines []string) {
 	for _, skip := range p.Skips {
 		step := history.Step{Object: skip.Object, Target: skip.Target, Outcome: history.Skipped, Detail: skip.Reason}
 		if skip.Fails {

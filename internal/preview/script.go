@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/dispatcher/planner"
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/value"
@@ -34,7 +34,7 @@ func (plans Plans) Script() (string, error) {
 	return s.text.String(), nil
 }
 
-func spansAzureDatabases(p dispatcher.Preview) bool {
+func spansAzureDatabases(p planner.Preview) bool {
 	return p.Azure && len(p.Tables) > 0 && p.Tables[0].Database != p.Tables[len(p.Tables)-1].Database
 }
 
@@ -44,7 +44,7 @@ type script struct {
 	database string
 }
 
-func (s *script) addPlan(p dispatcher.Preview) {
+func (s *script) addPlan(p planner.Preview) {
 	for _, remark := range Remarks(p) {
 		s.comment(remark)
 	}

@@ -4,16 +4,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/dispatcher/planner"
 	"github.com/maintd/maintd/state/history"
 )
 
-func table(database string, steps ...dispatcher.PlannedStep) dispatcher.PlannedTable {
-	return dispatcher.PlannedTable{Object: history.Object{Database: database}, Steps: steps}
+func table(database string, steps ...planner.PlannedStep) planner.PlannedTable {
+	return planner.PlannedTable{Object: history.Object{Database: database}, Steps: steps}
 }
 
-func step(statement string) dispatcher.PlannedStep {
-	return dispatcher.PlannedStep{Kind: "work", Statement: statement}
+func step(statement string) planner.PlannedStep {
+	return planner.PlannedStep{Kind: "work", Statement: statement}
 }
 
 func TestAScriptEntersEachDatabaseOnceAndLeavesMeasuringOut(t *testing.T) {
@@ -23,7 +23,7 @@ func TestAScriptEntersEachDatabaseOnceAndLeavesMeasuringOut(t *testing.T) {
 	fromMaster.FromMaster = true
 	plans := Plans{{
 		Warnings: []string{"a name\rDROP"},
-		Tables:   []dispatcher.PlannedTable{table("A", step("ONE")), table("C", scan), table("A", step("TWO")), fromMaster},
+		Tables:   []planner.PlannedTable{table("A", step("ONE")), table("C", scan), table("A", step("TWO")), fromMaster},
 	}}
 	script, err := plans.Script()
 	if err != nil {
@@ -51,7 +51,7 @@ GO
 }
 
 func TestAScriptForAzureStaysInOneDatabase(t *testing.T) {
-	plans := Plans{{Azure: true, Tables: []dispatcher.PlannedTable{table("A", step("ONE"))}}}
+	plans := Plans{{Azure: true, Tables: []planner.PlannedTable{table("A", step("ONE"))}}}
 	if script, err := plans.Script(); err != nil || strings.Contains(script, "USE") {
 		t.Errorf("one database gives %v and\n%s", err, script)
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/dispatcher/planner"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
@@ -81,8 +81,8 @@ func TestProposals(t *testing.T) {
 			var enabled []string
 			for _, job := range slices.DeleteFunc(c.Jobs, func(j config.Job) bool { return !j.Enabled }) {
 				enabled = append(enabled, job.Name)
-				preview, err := dispatcher.Plan(t.Context(), job, dispatcher.PreviewOptions{Dialer: server, Measure: true})
-				if must(err); len(preview.Tables) == 0 || len(preview.Problems) > 0 || slices.ContainsFunc(preview.Skips, func(s dispatcher.PlannedSkip) bool { return s.Fails }) {
+				preview, err := planner.PreviewJob(t.Context(), job, planner.PreviewOptions{Dialer: server, Measure: true})
+				if must(err); len(preview.Tables) == 0 || len(preview.Problems) > 0 || slices.ContainsFunc(preview.Skips, func(s planner.PlannedSkip) bool { return s.Fails }) {
 					t.Errorf("%s would do nothing, or fail: %+v", job.Name, preview)
 				}
 			}

@@ -37,6 +37,16 @@ func (l Log) Recall(server, database, kind string) ([]Fact, error) {
 	}, c.args...)
 }
 
+// ReadFact returns the value that a fact has within a transaction, or nil.
+func ReadFact(tx *state.Tx, f Fact) (json.RawMessage, error) {
+	const query = "SELECT value FROM facts WHERE kind = ? AND db = ? AND server = ? AND key = ?"
+	values, err := state.Query(tx, query, func(value *[]byte) []any { return []any{value} }, f.Kind, f.Database, f.Server, f.Key)
+	if len(values) == 0 {
+		return nil, err
+	}
+	return values[0], err
+}
+
 // Record returns once the facts are on disk.
 func (l Log) Record(facts ...Fact) error {
 	return l.store.Write(func(tx *state.Tx) error { return SaveFacts(tx, facts...) })

@@ -97,10 +97,13 @@ WHERE id = ?`,
 		r.Instance, r.Token, r.Outcome, r.Detail, micros(r.Ended), r.Readers, r.Cores, string(totals), r.ID)
 }
 
-// MarkSwept records that no session of a run is left.
-func MarkSwept(tx *state.Tx, run int64) error {
-	return exec(tx, "UPDATE runs SET token = '' WHERE id = ?", run)
+// MarkAborting records that a run is being aborted, so that it is not resumed if its owner dies before it has ended.
+func (l Log) MarkAborting(run int64, reason string) error {
+	return l.store.Write(func(tx *state.Tx) error { return exec(tx, "UPDATE runs SET detail = ? WHERE id = ?", reason, run) })
 }
+
+// Aborting reports a run that was being aborted when it was last saved. Nothing else gives a detail to a run that has not ended.
+func (r Run) Aborting() bool { return r.Outcome == Running && r.Detail != "" }
 
 // Filter narrows runs or steps. Fields that are zero match everything.
 type Filter struct {

@@ -84,3 +84,12 @@ func New(estimator *Estimator, limits Limits) *Pacer {
 func (p *Pacer) SetLimits(limits Limits) {
 	p.limits = Limits{Readers: max(limits.Readers, 1), Cores: max(limits.Cores, 0)}
 }
+
+// Limits returns those last set.
+func (p *Pacer) Limits() Limits { return p.limits }
+
+// Running is how many steps have started and not finished.
+func (p *Pacer) Running() int { return p.running }
+
+// BusyCores is how many cores they have together.
+func (p *Pacer) BusyCores() int { return p.busyCores }
