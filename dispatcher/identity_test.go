@@ -10,11 +10,12 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/dispatcher/identity"
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/state"
-	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -53,9 +54,9 @@ func restart(server *simulator.Server) {
 }
 
 func (w *world) backupsOn(instance string) int {
-	facts, err := w.log.Recall(instance, "Shop", "backup-file")
+	kept, err := recovery.NewCatalog(w.store).Kept(recovery.Key{Instance: instance, Database: "Shop"})
 	w.must(err)
-	return len(facts)
+	return len(kept)
 }
 
 func TestClonesAreBothBackedUpAndKeepTheirOwnRecords(t *testing.T) {
@@ -146,7 +147,7 @@ func (w *world) asInFormat1() {
 		if _, err := tx.Exec("DELETE FROM facts WHERE kind LIKE 'identity%' OR kind = 'coverage'"); err != nil {
 			return err
 		}
-		return history.MergeInstance(tx, "TWIN#2", "TWIN")
+		return identity.Merge(tx, "TWIN#2", "TWIN")
 	}))
 	w.restart()
 }

@@ -10,35 +10,54 @@ import (
 
 // format is the version of the state file that this build reads and writes.
 // The scripts in migrations/NNN lead from version NNN-1 to NNN.
-const format = 1
+const format = 2
 
 //go:embed migrations
 var migrations embed.FS
 
-// migrate brings the file to the current format in one transaction. It writes
-// even when there is nothing to do, which proves that the file can be written.
-func migrate(ctx context.Context, db *sql.DB) error {
-	version, err := readFormat(ctx, db)
+// conversions holds, by format, what moves older data into the tables that its scripts made.
+var conversions = map[int]func(*Tx) error{}
+
+// RegisterConversion has convert run after the scripts of a format, in their
+// transaction. The package that owns the format's new tables calls it from its init.
+func RegisterConversion(version int, convert func(*Tx) error) { conversions[version] = convert }
+
+// migrate brings the file from a version to the current format in one transaction.
+// It writes even when there is nothing to do, which proves that the file can be written.
+func (w *writer) migrate(ctx context.Context, from int) error {
+	if _, err := w.conn.ExecContext(ctx, "BEGIN"); err != nil {
+		return err
+	}
+	err := w.upgrade(ctx, from)
+	if err == nil {
+		_, err = w.conn.ExecContext(ctx, fmt.Sprintf("PRAGMA user_version = %d; COMMIT", format))
+	}
 	if err != nil {
-		return err
+		_, _ = w.conn.ExecContext(ctx, "ROLLBACK") // SQLite may have rolled back by itself
 	}
-	tx, err := db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback() //nolint:errcheck // a no-op after Commit
-	for version++; version <= format; version++ {
-		if err := runScripts(ctx, tx, version); err != nil {
-			return err
-		}
-	}
-	if _, err := tx.ExecContext(ctx, fmt.Sprintf("PRAGMA user_version = %d", format)); err != nil {
-		return err
-	}
-	return tx.Commit()
+	return err
 }
 
-func runScripts(ctx context.Context, tx *sql.Tx, version int) error {
+func (w *writer) upgrade(ctx context.Context, from int) error {
+	for version := from + 1; version <= format; version++ {
+		if err := runScripts(ctx, w.conn, version); err != nil {
+			return err
+		}
+		if from == 0 {
+			continue // a new file has nothing to convert
+		}
+		convert := conversions[version]
+		if convert == nil {
+			return fmt.Errorf("this program cannot convert it to format %d", version)
+		}
+		if err := convert(&Tx{writer: w, scope: wholeTransaction}); err != nil {
+			return fmt.Errorf("convert it to format %d: %w", version, err)
+		}
+	}
+	return nil
+}
+
+func runScripts(ctx context.Context, conn *sql.Conn, version int) error {
 	names, err := fs.Glob(migrations, fmt.Sprintf("migrations/%03d/*.sql", version))
 	if err != nil {
 		return err
@@ -48,7 +67,7 @@ func runScripts(ctx context.Context, tx *sql.Tx, version int) error {
 		if err != nil {
 			return err
 		}
-		if _, err := tx.ExecContext(ctx, string(script)); err != nil {
+		if _, err := conn.ExecContext(ctx, string(script)); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
@@ -65,12 +84,4 @@ func readFormat(ctx context.Context, db *sql.DB) (version int, err error) {
 			version, format)
 	}
 	return version, nil
-}
-
-func requireCurrentFormat(ctx context.Context, db *sql.DB) error {
-	version, err := readFormat(ctx, db)
-	if err == nil && version == 0 {
-		return ErrNoState
-	}
-	return err
 }

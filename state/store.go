@@ -36,6 +36,12 @@ type Store struct {
 	lock   *flock.Flock
 	writer *writer
 
+	// outdated is set in a read-only store whose file had an older format. See View.
+	outdated    bool
+	convertOnce sync.Once
+	converted   *sql.DB
+	convertErr  error
+
 	closeOnce sync.Once
 	closeErr  error
 }
@@ -91,14 +97,23 @@ func (s *Store) visit() (err error) {
 	if err != nil {
 		return err
 	}
-	return requireCurrentFormat(context.Background(), s.readers)
+	version, err := readFormat(context.Background(), s.readers)
+	if err == nil && version == 0 {
+		return ErrNoState
+	}
+	s.outdated = version < format
+	return err
 }
 
-func openDatabase(dir, settings string) (*sql.DB, error) {
+func addressOf(dir, settings string) string {
 	// The leading slash is for Windows, whose paths start with a drive letter.
 	path := "/" + strings.TrimPrefix(filepath.ToSlash(filepath.Join(dir, databaseFile)), "/")
 	address := url.URL{Scheme: "file", Path: path, RawQuery: settings}
-	db, err := sql.Open("sqlite", address.String())
+	return address.String()
+}
+
+func openDatabase(dir, settings string) (*sql.DB, error) {
+	db, err := sql.Open("sqlite", addressOf(dir, settings))
 	if err == nil {
 		db.SetMaxOpenConns(8) // each has a cache and a schema of its own, and a fleet's runs read at once
 	}
@@ -160,6 +175,9 @@ func (s *Store) Close() error {
 		// the writer can do.
 		if s.readers != nil {
 			s.closeErr = s.readers.Close()
+		}
+		if s.converted != nil {
+			s.closeErr = errors.Join(s.closeErr, s.converted.Close())
 		}
 		if s.writer != nil {
 			s.closeErr = errors.Join(s.closeErr, s.writer.stop())

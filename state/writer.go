@@ -50,6 +50,7 @@ func startWriter(dir string) (*writer, error) {
 		failed:     make(chan struct{}),
 	}
 	if err := w.connect(context.Background()); err != nil {
+		_ = w.release()
 		_ = db.Close()
 		return nil, err
 	}
@@ -57,25 +58,37 @@ func startWriter(dir string) (*writer, error) {
 	return w, nil
 }
 
-func (w *writer) connect(ctx context.Context) (err error) {
-	if err := migrate(ctx, w.db); err != nil {
-		return err
-	}
-	w.files, err = pinFiles(w.dir)
+func (w *writer) connect(ctx context.Context) error {
+	version, err := readFormat(ctx, w.db)
 	if err != nil {
 		return err
 	}
 	w.conn, err = w.db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	if err := w.migrate(ctx, version); err != nil {
+		return err
+	}
+	w.files, err = pinFiles(w.dir)
 	return err
 }
 
 func (w *writer) stop() error {
 	close(w.stopping)
 	<-w.stopped
+	return errors.Join(w.release(), w.db.Close())
+}
+
+// release gives the connection back, if there is one.
+func (w *writer) release() error {
+	if w.conn == nil {
+		return nil
+	}
 	for _, statement := range w.statements {
 		_ = statement.Close()
 	}
-	return errors.Join(w.conn.Close(), w.db.Close())
+	return w.conn.Close()
 }
 
 func (w *writer) submit(fn func(*Tx) error) error {

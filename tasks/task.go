@@ -8,7 +8,6 @@ import (
 
 	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/sqlserver"
-	"github.com/maintd/maintd/value"
 )
 
 // Definition introduces a task to the config and the command line.
@@ -90,14 +89,8 @@ type Input struct {
 	Preview bool
 }
 
-// MaxAge is how old a database's last backups and good check may be. Zero accepts any age.
-type MaxAge struct {
-	Full value.Duration
-	// Diff limits the age of the last full or differential backup.
-	Diff  value.Duration
-	Log   value.Duration
-	Check value.Duration
-}
+// MaxAge is how old a database's last backups and good check may be.
+type MaxAge = recovery.MaxAge
 
 // Execution is one attempt at a step.
 type Execution struct {

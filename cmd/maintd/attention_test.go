@@ -6,11 +6,11 @@ import (
 
 	"github.com/maintd/maintd/internal/operate"
 	"github.com/maintd/maintd/internal/workspace"
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/state/history"
-	"github.com/maintd/maintd/tasks/backup"
 )
 
 const protectedConfig = `
@@ -93,7 +93,7 @@ func TestTheRecordGivesEachCloneItsOwnFiles(t *testing.T) {
 		"jobs: {full: {server: all, task: backup, databases: Shop}}")
 	d.start("run", "full").expect(0, "another server is called TWIN too")
 	for name, server := range servers {
-		script := ask[backup.Script](d, 0, "restore-script", "Shop", "--from", "record", "--server", name)
+		script := ask[restore.Script](d, 0, "restore-script", "Shop", "--from", "record", "--server", name)
 		if files := server.Files(); len(files) != 1 || script.Backups[0].Files[0] != files[0].Path {
 			t.Errorf("%s has %+v, and its script is %s", name, files, script.SQL)
 		}

@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
-	"github.com/maintd/maintd/tasks/backup"
 )
 
 const backupConfig = `
@@ -30,7 +30,7 @@ func TestBackUpAndWriteRestoreScripts(t *testing.T) {
 	d.start("run", "logs").expect(0)
 	d.start("status", "--backups").expect(0, "Shop", "ok")
 
-	script := ask[backup.Script](d, 0, "restore-script", "Shop", "--as", "Copy")
+	script := ask[restore.Script](d, 0, "restore-script", "Shop", "--as", "Copy")
 	if script.Source != "msdb" || len(script.Backups) != 2 || strings.Contains(script.SQL, first) || len(d.server.Files()) != 5 {
 		t.Errorf("%+v\nfrom %+v", script, d.server.Files())
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -27,9 +28,11 @@ func TestMain(m *testing.M) {
 // desk is a user's working directory and default state directory, and a server to talk to.
 type desk struct {
 	*testing.T
-	dir    string
-	env    []string
-	server *simulator.Server
+	// program is another maintd to run, in place of this one.
+	program string
+	dir     string
+	env     []string
+	server  *simulator.Server
 }
 
 func newDesk(t *testing.T, e estate.Estate, options simulator.Options) *desk {
@@ -69,7 +72,7 @@ func (d *desk) start(args ...string) *process {
 		args[i] = strings.ReplaceAll(args[i], "$DSN", d.server.DSN())
 	}
 	self, err := os.Executable()
-	p := &process{Cmd: exec.CommandContext(d.Context(), self, args...), t: d.T}
+	p := &process{Cmd: exec.CommandContext(d.Context(), cmp.Or(d.program, self), args...), t: d.T}
 	p.Dir, p.Env, p.Stdout, p.Stderr = d.dir, append(os.Environ(), d.env...), &p.out, &p.err
 	if err == nil {
 		err = p.Start()

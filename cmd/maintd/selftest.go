@@ -8,7 +8,7 @@ import (
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/selftest"
 	"github.com/maintd/maintd/internal/terminal"
-	"github.com/maintd/maintd/tasks/backup"
+	"github.com/maintd/maintd/recovery/media"
 )
 
 func (a *app) selftestCommand() *cobra.Command {
@@ -34,7 +34,7 @@ func (a *app) selftest(ctx context.Context, options selftest.Options) error {
 	if a.workspace.DSN == "" {
 		return usagef("name the server to test with --dsn")
 	}
-	if options.BackupDirectory != "" && !backup.IsAbsolute(options.BackupDirectory) {
+	if options.BackupDirectory != "" && !media.IsAbsolute(options.BackupDirectory) {
 		return usagef(`--backup-dir must be a full path on the server, such as E:\Backup, \\nas\sql or /var/backup`)
 	}
 	server, err := a.workspace.ServerAtDSN()

@@ -1,21 +1,28 @@
 package main
 
 import (
+	"bytes"
 	"compress/gzip"
 	"errors"
 	"flag"
-	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
+	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/history"
+	"github.com/maintd/maintd/state/statetest"
 )
 
-var writeFixture = flag.String("write-state-fixture", "", "write testdata/state/NAME.db.gz, once for each released format")
+var (
+	writeFixture   = flag.String("write-state-fixture", "", "write testdata/state/NAME.db.gz, once for each released format")
+	fixtureProgram = flag.String("state-fixture-program", "", "the maintd that writes the fixture, if not this one")
+)
 
 // fixtureConfig and fixtureEstate are what every fixture was written with.
 const fixtureConfig = `
@@ -41,6 +48,7 @@ func TestWriteStateFixture(t *testing.T) {
 		t.Skip("needs -write-state-fixture")
 	}
 	d := newDesk(t, fixtureEstate(), fast)
+	d.program = *fixtureProgram
 	d.write("maintd.yaml", fixtureConfig)
 	d.start("run", "full").expect(0)
 	d.server.Write("Shop", "dbo.T1", 10)
@@ -56,13 +64,16 @@ func TestWriteStateFixture(t *testing.T) {
 	d.until("it hangs", func() bool { return strings.Contains(d.start("status").expect(0).text(), "PRINT") })
 	run.crash()
 
-	store, err := state.Open(filepath.Join(d.dir, "state")) // closing it folds the log into the file
-	if err == nil {
-		err = store.Close()
-	}
-	content, readErr := os.ReadFile(filepath.Join(d.dir, "state", "maintd.db"))
-	file, createErr := os.OpenFile("testdata/state/"+*writeFixture+".db.gz", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err = errors.Join(err, readErr, createErr); err != nil {
+	d.saveState("testdata/state/" + *writeFixture + ".db.gz")
+}
+
+// saveState writes the state's file, in whichever format it has, to a new gzip file.
+func (d *desk) saveState(path string) {
+	t := d.T
+	statetest.Exec(t, filepath.Join(d.dir, "state"), "PRAGMA wal_checkpoint")
+	content, err := os.ReadFile(filepath.Join(d.dir, "state", "maintd.db"))
+	file, createErr := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err = errors.Join(err, createErr); err != nil {
 		t.Fatal(err)
 	}
 	zipped := gzip.NewWriter(file)
@@ -81,10 +92,23 @@ func TestEveryReleasedStateOpensWhole(t *testing.T) {
 	for _, fixture := range fixtures {
 		d := newDesk(t, fixtureEstate(), fast)
 		d.write("maintd.yaml", fixtureConfig)
-		if err := os.Mkdir(filepath.Join(d.dir, "state"), 0o700); err != nil {
-			t.Fatal(err)
+		statetest.Unpack(t, fixture, filepath.Join(d.dir, "state"))
+		d.moveFixtureServer()
+
+		script := func() string {
+			return d.start("restore-script", "Shop", "--from", "record").expect(0, "RESTORE DATABASE [Shop]", "RESTORE LOG [Shop]").text()
 		}
-		d.write("state/maintd.db", gunzip(t, fixture))
+		file := func() []byte {
+			content, _ := os.ReadFile(filepath.Join(d.dir, "state", "maintd.db"))
+			return content
+		}
+		untouched := file()
+		unmigrated := script()
+		d.start("status").expect(0, "Run 5")
+		d.start("doctor").expect(1, "orruption")
+		if !bytes.Equal(file(), untouched) {
+			t.Errorf("%s: a command that only reads changed the file", fixture)
+		}
 
 		d.start("resume", "stats").expect(0, "Paused: check") // an owner migrates and recovers
 		d.start("status").expect(0, "Run 5", "may have left sessions", "FIXTURE/backup is disabled", "1 quarantined conversation")
@@ -93,7 +117,9 @@ func TestEveryReleasedStateOpensWhole(t *testing.T) {
 		d.start("history", "--table", "T2", "--json").expect(0, "UPDATE STATISTICS [dbo].[T2]")
 		d.start("conversations").expect(0, "Shop.dbo.T1", "1205")
 		d.start("report", "4").expect(0)
-		d.start("restore-script", "Shop", "--from", "record").expect(0, "RESTORE DATABASE [Shop]", "RESTORE LOG [Shop]")
+		if migrated := script(); tailTag.ReplaceAllString(migrated, "") != tailTag.ReplaceAllString(unmigrated, "") {
+			t.Errorf("%s: before the migration the script was\n%s\nand after it\n%s", fixture, unmigrated, migrated)
+		}
 		d.start("doctor").expect(1, "orruption")
 		d.start("run", "stats").expect(0, "3 done")
 		d.start("conversations").expect(0, "No conversation is open")
@@ -105,21 +131,30 @@ func TestEveryReleasedStateOpensWhole(t *testing.T) {
 	}
 }
 
-func gunzip(t *testing.T, path string) string {
-	file, err := os.Open(path)
+// tailTag is what differs between two scripts for the same restore.
+var tailTag = regexp.MustCompile(`_TAIL_\w+`)
+
+func TestARecordThatCannotBeMigratedIsReported(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, fixtureEstate(), fast)
+	d.write("maintd.yaml", fixtureConfig)
+	bad := history.Fact{Server: "FIXTURE", Database: "Shop", Kind: "backup-file", Key: "m1", Value: []byte(`{"copies": [["/b/cut`)}
+	dir := statetest.Format1(t, bad)
+	d.start("run", "full", "--state", dir).expect(0)
+	d.start("doctor", "--state", dir).expect(0, "records of backups from an earlier release cannot be read", "/b/cut")
+	for _, source := range []string{"msdb", "record"} {
+		d.start("restore-script", "Shop", "--from", source, "--state", dir).expect(0, "1 of maintd's own records cannot be read")
+	}
+}
+
+// moveFixtureServer has the state know its server at this desk's address, as it would after an upgrade in place.
+func (d *desk) moveFixtureServer() {
+	dsn, err := sqlserver.ParseDSN(d.server.DSN())
 	if err != nil {
-		t.Fatal(err)
+		d.Fatal(err)
 	}
-	defer file.Close()
-	var content []byte
-	reader, err := gzip.NewReader(file)
-	if err == nil {
-		content, err = io.ReadAll(reader)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(content)
+	const move = "UPDATE facts SET value = replace(value, value ->> '$.instances.FIXTURE.home', ?) WHERE kind = 'identity'"
+	statetest.Exec(d, filepath.Join(d.dir, "state"), move, dsn.Address())
 }
 
 func schema(t *testing.T, dir string) (text string) {

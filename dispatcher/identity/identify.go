@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state"
 	"github.com/maintd/maintd/state/history"
@@ -163,10 +164,11 @@ func (r *Registry) record(n namesakes, chosen []string, heir bool, entry string)
 			tasks.Fact{Kind: namesakesKind, Key: n.Name, Value: tasks.Encode(n)},
 			tasks.Fact{Kind: originKind, Value: tasks.Encode(r.origin)})
 		for _, absorbed := range chosen[1:] {
-			err = errors.Join(err, history.MergeInstance(tx, absorbed, chosen[0]))
+			err = errors.Join(err, Merge(tx, absorbed, chosen[0]))
 		}
 		if heir {
-			err = errors.Join(err, history.SplitInstance(tx, n.Name, chosen[0], entry, r.origin.LastUnproved))
+			split := history.Split{From: n.Name, To: chosen[0], Server: entry, LastRun: r.origin.LastUnproved}
+			err = errors.Join(err, recovery.SplitInstance(tx, split), split.Save(tx))
 		}
 		return err
 	})
@@ -176,10 +178,15 @@ func (r *Registry) record(n namesakes, chosen []string, heir bool, entry string)
 	return err
 }
 
+// Merge gives all that is recorded of one instance to another, which is the same server.
+func Merge(tx *state.Tx, from, to string) error {
+	return errors.Join(history.MergeInstance(tx, from, to), recovery.MergeInstance(tx, from, to))
+}
+
 // MoveRecords moves what a run has recorded, if its server proved to be another instance while it ran.
 func (r *Registry) MoveRecords(tx *state.Tx, instance string) error {
 	if current := r.Current(instance); current != instance {
-		return history.MergeInstance(tx, instance, current)
+		return Merge(tx, instance, current)
 	}
 	return nil
 }

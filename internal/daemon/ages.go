@@ -7,30 +7,38 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/recovery"
+	"github.com/maintd/maintd/recovery/health"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup"
+	"github.com/maintd/maintd/tasks/checkdb"
 )
 
 // Record is what the state knows of past runs.
 type Record interface {
 	tasks.Memory
 	Latest(history.RunOutcome) ([]history.Run, error)
+	// Store holds the catalog of backups.
+	Store() *state.Store
 }
 
 // Age is a database's backups and checks. It is overdue only for what a job should have done.
 type Age struct {
-	backup.Age
+	health.Age
 	// ServerName is the config's name for Age.Server, which is an instance.
 	ServerName string
 }
 
-// Ages lists the databases that maintd has backed up, and those that a job owes
-// a backup or a check. It asks no server.
+// Ages lists the databases that maintd has backed up, and those that a job should
+// back up or check. It asks no server.
 func Ages(record Record, jobs []config.Job, now time.Time) ([]Age, error) {
-	memory := tasks.InBulk(record)
-	recorded, err := backup.AgesFromRecord(memory, "", tasks.MaxAge{}, now)
+	known, err := health.ReadRecord(recovery.NewCatalog(record.Store()), checkdb.Findings(tasks.InBulk(record)))
+	if err != nil {
+		return nil, err
+	}
+	recorded, err := known.Ages("", tasks.MaxAge{}, now)
 	if err != nil {
 		return nil, err
 	}
@@ -38,38 +46,41 @@ func Ages(record Record, jobs []config.Job, now time.Time) ([]Age, error) {
 	if err != nil {
 		return nil, err
 	}
-	byInstance := map[string]map[string]backup.Age{}
+	byInstance := map[string]map[string]health.Age{}
 	for _, age := range recorded {
 		if byInstance[age.Server] == nil {
-			byInstance[age.Server] = map[string]backup.Age{}
+			byInstance[age.Server] = map[string]health.Age{}
 		}
 		byInstance[age.Server][age.Database] = age
 	}
-	duties, names := map[subject][]duty{}, map[string]string{}
+	expectations := map[recovery.Key][]expectation{}
+	names := map[string]string{}
 	for server, instance := range p.instances {
 		names[instance] = max(names[instance], server)
 	}
 	for _, job := range jobs {
 		instance := p.instances[job.Server.Name]
 		names[instance] = job.Server.Name
-		for database, d := range p.dutiesOf(job, instance, byInstance[instance]) {
-			duties[subject{instance, database}] = append(duties[subject{instance, database}], d)
+		for database, e := range p.expectationsOf(job, instance, byInstance[instance]) {
+			of := recovery.Key{Instance: instance, Database: database}
+			expectations[of] = append(expectations[of], e)
 		}
 	}
 
 	var ages []Age
 	for _, age := range recorded {
-		of := subject{age.Server, age.Database}
-		ages = append(ages, Age{judge(age, duties[of], now), names[age.Server]})
-		delete(duties, of)
+		of := recovery.Key{Instance: age.Server, Database: age.Database}
+		ages = append(ages, Age{judge(age, expectations[of], now), names[age.Server]})
+		delete(expectations, of)
 	}
-	for of, owed := range duties {
-		age, err := backup.Unrecorded(memory, of.instance, of.database)
+	for of, expected := range expectations {
+		age, err := known.Age(of)
 		if err != nil {
 			return nil, err
 		}
-		if age = judge(age, owed, now); len(age.Overdue) > 0 || slices.ContainsFunc(owed, duty.missed) {
-			ages = append(ages, Age{age, names[of.instance]})
+		age = judge(age, expected, now)
+		if len(age.Overdue) > 0 || slices.ContainsFunc(expected, expectation.missed) {
+			ages = append(ages, Age{age, names[of.Instance]})
 		}
 	}
 	slices.SortFunc(ages, func(a, b Age) int {
@@ -78,45 +89,43 @@ func Ages(record Record, jobs []config.Job, now time.Time) ([]Age, error) {
 	return ages, nil
 }
 
-type subject struct{ instance, database string }
-
-// duty is what one job owes one database: work that has a max_age.
-type duty struct {
+// expectation is what one job should do for one database: work that has a max_age.
+type expectation struct {
 	history.Covered
 	limit tasks.MaxAge // only that of the job's kind of work
 }
 
-func (d duty) missed() bool { return d.Met.IsZero() }
+func (e expectation) missed() bool { return e.Met.IsZero() }
 
 // metInTime is set if the job's last run left nothing undone, within max_age. A
 // database that it passed over needed nothing, which its backups cannot show.
-func (d duty) metInTime(now time.Time) bool {
-	return now.Sub(d.Met) <= time.Duration(max(d.limit.Full, d.limit.Diff, d.limit.Log, d.limit.Check))
+func (e expectation) metInTime(now time.Time) bool {
+	return now.Sub(e.Met) <= time.Duration(max(e.limit.Full, e.limit.Diff, e.limit.Log, e.limit.Check))
 }
 
 // judge goes by the backups and checks themselves, except under a limit whose jobs say that all is well.
-func judge(age backup.Age, duties []duty, now time.Time) backup.Age {
-	byLimit := map[tasks.MaxAge][]duty{}
-	for _, d := range duties {
-		byLimit[d.limit] = append(byLimit[d.limit], d)
-		if d.limit.Log > 0 {
-			age.NeedsLog = d.NeedsLog
+func judge(age health.Age, expectations []expectation, now time.Time) health.Age {
+	byLimit := map[tasks.MaxAge][]expectation{}
+	for _, e := range expectations {
+		byLimit[e.limit] = append(byLimit[e.limit], e)
+		if e.limit.Log > 0 {
+			age.NeedsLog = e.NeedsLog
 		}
 	}
 	age.Overdue = nil
 	for limit, alike := range byLimit {
-		met := slices.ContainsFunc(alike, func(d duty) bool { return d.metInTime(now) })
+		met := slices.ContainsFunc(alike, func(e expectation) bool { return e.metInTime(now) })
 		// A secondary's run stands for no more than the backup that it saw. Differentials it cannot see.
-		if limit.Full+limit.Log > 0 && !slices.ContainsFunc(alike, func(d duty) bool { return d.Met.After(age.AskedAsSecondary) }) {
+		if limit.Full+limit.Log > 0 && !slices.ContainsFunc(alike, func(e expectation) bool { return e.Met.After(age.AskedAsSecondary) }) {
 			met = false
 		}
-		if !met || slices.ContainsFunc(alike, duty.missed) {
-			first := slices.MinFunc(alike, func(a, b duty) int { return a.Since.Compare(b.Since) })
+		if !met || slices.ContainsFunc(alike, expectation.missed) {
+			first := slices.MinFunc(alike, func(a, b expectation) int { return a.Since.Compare(b.Since) })
 			age.Overdue = append(age.Overdue, age.Passed(limit, first.Since, now)...)
 		}
 	}
-	if age.Corrupt && len(duties) > 0 {
-		age.Overdue = append(age.Overdue, backup.Corruption)
+	if age.Corrupt && len(expectations) > 0 {
+		age.Overdue = append(age.Overdue, health.Corruption)
 	}
 	slices.Sort(age.Overdue)
 	return age
@@ -131,13 +140,15 @@ type past struct {
 
 func recallPast(record Record) (p past, err error) {
 	p = past{instances: map[string]string{}, succeeded: map[string]time.Time{}}
-	if p.coverages, err = history.Coverages(record); err != nil {
+	p.coverages, err = history.Coverages(record)
+	if err != nil {
 		return p, err
 	}
 	newest := map[string]int64{}
 	reached := func(run int64, server, instance string) {
 		if instance != "" && run > newest[server] {
-			newest[server], p.instances[server] = run, instance
+			newest[server] = run
+			p.instances[server] = instance
 		}
 	}
 	for instance, byJob := range p.coverages {
@@ -160,26 +171,27 @@ func recallPast(record Record) (p past, err error) {
 	return p, nil
 }
 
-// dutiesOf lists a job's duties by database. Until a whole run of it has
+// expectationsOf lists a job's expectations by database. Until a whole run of it has
 // listed its databases, they are the recorded ones that it selects.
-func (p past) dutiesOf(job config.Job, instance string, recorded map[string]backup.Age) map[string]duty {
+func (p past) expectationsOf(job config.Job, instance string, recorded map[string]health.Age) map[string]expectation {
 	renewer, renews := job.Task.(tasks.Renewer)
 	if !renews || !job.Enabled {
 		return nil
 	}
 	limit := renewer.AgeLimit(tasks.MaxAge(job.Server.MaxAge))
-	duties := map[string]duty{}
+	expectations := map[string]expectation{}
 	if coverage, listed := p.coverages[instance][history.JobKey(job.Name, job.Part)]; listed {
 		for database, covered := range coverage.Databases {
-			duties[database] = duty{covered, limit}
+			expectations[database] = expectation{covered, limit}
 		}
-		return duties
+		return expectations
 	}
 	for _, age := range recorded {
-		server, db := sqlserver.Server{Name: instance}, tasks.Database{Name: age.Database, Replicated: age.Group != "", Group: age.Group}
+		server := sqlserver.Server{Name: instance}
+		db := tasks.Database{Name: age.Database, Replicated: age.Group != "", Group: age.Group}
 		if job.Databases.Includes(server, db) && job.TaskFor(server, db) != nil {
-			duties[db.Name] = duty{history.Covered{Met: p.succeeded[keyOf(job)], NeedsLog: age.NeedsLog}, limit}
+			expectations[db.Name] = expectation{history.Covered{Met: p.succeeded[keyOf(job)], NeedsLog: age.NeedsLog}, limit}
 		}
 	}
-	return duties
+	return expectations
 }

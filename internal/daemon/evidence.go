@@ -9,6 +9,7 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher/identity"
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
@@ -35,8 +36,8 @@ func RenewEvidence(ctx context.Context, record Record, jobs []config.Job, dialer
 	return err
 }
 
-func renewOn(ctx context.Context, memory tasks.Memory, server config.Server, databases []string, dialer sqlserver.Dialer) error {
-	directory, err := identity.Load(memory)
+func renewOn(ctx context.Context, record Record, server config.Server, databases []string, dialer sqlserver.Dialer) error {
+	directory, err := identity.Load(record)
 	if err != nil {
 		return err
 	}
@@ -50,7 +51,8 @@ func renewOn(ctx context.Context, memory tasks.Memory, server config.Server, dat
 		return err
 	}
 	all, err := tasks.ReadDatabases(ctx, pool)
-	in := tasks.Input{Server: facts, Instance: directory.Instance(pool.Address(), facts), Pool: pool, Memory: memory}
+	in := tasks.Input{Server: facts, Instance: directory.Instance(pool.Address(), facts), Pool: pool}
+	in.Backups = recovery.NewCatalog(record.Store())
 	for _, db := range all {
 		if err == nil && slices.Contains(databases, db.Name) {
 			in.Database, in.Now = db, time.Now()

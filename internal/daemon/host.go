@@ -13,10 +13,9 @@ import (
 
 // host is all that the scheduler knows of the world.
 type host interface {
-	tasks.Memory
+	Record
 	// Now reads the wall clock, which may step.
 	Now() time.Time
-	Latest(history.RunOutcome) ([]history.Run, error)
 	// Start begins a run, and returns a function that waits for its record.
 	Start(dispatcher.Request) (wait func() history.Run, err error)
 	// Wait returns the record of a run that an earlier scheduler started, once it has ended.

@@ -1,13 +1,14 @@
 package daemon
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/rs/zerolog"
 
+	"github.com/maintd/maintd/recovery"
+	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/state/history"
-	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/state/statetest"
 )
 
 const backedUp = `
@@ -18,9 +19,15 @@ jobs:
 
 // backUp records backups as the backup task does. Sales is in the availability group East.
 func (w *world) backUp(kind string, databases ...string) {
+	if w.store == nil {
+		w.store = statetest.Open(w.t, w.t.TempDir())
+	}
 	for _, db := range databases {
-		record := fmt.Appendf(nil, `{"type": %q, "group": %q, "recorded": %s}`, kind, map[string]string{"Sales": "East"}[db], tasks.Encode(w.Now()))
-		_ = w.Record(tasks.Fact{Server: "SQL-a", Database: db, Kind: "backup-latest", Key: kind, Value: record})
+		record := recovery.Record{Tag: kind, Group: map[string]string{"Sales": "East"}[db], Recorded: w.Now()}
+		record.Type = chain.Type(kind)
+		if err := recovery.NewCatalog(w.store).Save(recovery.Key{Instance: "SQL-a", Database: db}.PutLatest(record)); err != nil {
+			w.t.Fatal(err)
+		}
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/notify"
+	"github.com/maintd/maintd/state"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
@@ -32,6 +33,8 @@ type world struct {
 	t    *testing.T
 	jobs []config.Job
 	stop func()
+	// store holds the catalog of backups, once there is one.
+	store *state.Store
 
 	mu     sync.Mutex
 	skew   time.Duration
@@ -57,6 +60,8 @@ func inWorld(t *testing.T, at, yaml string, test func(*world)) {
 		test(w)
 	})
 }
+
+func (w *world) Store() *state.Store { return w.store }
 
 // january reads "4 22:00", the 4th being a Monday.
 func january(text string) time.Time {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/maintd/maintd/internal/terminal"
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/msdb"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
@@ -106,7 +107,7 @@ func (e *exam) checkOtherTools(ctx context.Context, places map[*backup.Task][]ba
 		chained := slices.ContainsFunc(backups, func(t *backup.Task) bool { return !t.CopyOnly })
 		if chained && !e.sysadmin {
 			kind, err := backup.UnlistedBackup(ctx, e.pool, db)
-			if err != nil && !errors.Is(err, backup.ErrBaseHidden) { // the check of permissions asks for that one
+			if err != nil && !errors.Is(err, msdb.ErrBaseHidden) { // the check of permissions asks for that one
 				return err
 			}
 			if kind != "" {

@@ -11,9 +11,11 @@ import (
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/control"
 	"github.com/maintd/maintd/internal/terminal"
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/state"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/value"
 )
 
 // past is what the state directory knows. Without one, it is zero.
@@ -58,6 +60,7 @@ func (c *chart) checkState(o Options) (p past) {
 	}
 	c.check("state", o.StateDir+" can be used", func() error { return c.checkDaemon(o, owner, p) })
 	c.checkAccess(o)
+	c.checkCatalog(recovery.NewCatalog(p.store))
 	c.check("queues", "none is disabled, and no message is quarantined or held", func() error {
 		switch {
 		case owner != nil:
@@ -68,6 +71,21 @@ func (c *chart) checkState(o Options) (p past) {
 		return nil
 	})
 	return p
+}
+
+// checkCatalog says nothing unless the upgrade of the state had to leave some records of backups behind.
+func (c *chart) checkCatalog(catalog recovery.Catalog) {
+	left, err := catalog.Unconverted(recovery.Key{})
+	if err != nil {
+		c.add(Problem, "the record of backups cannot be read", "repair the state directory, or name another", lines(err)...)
+	}
+	var records []string
+	for _, r := range left {
+		records = append(records, fmt.Sprintf("%s of %s on %s: %s", r.Kind, r.Database, r.Instance, value.Plain(r.Text)))
+	}
+	c.addList(Warning, "some records of backups from an earlier release cannot be read, so their files never expire",
+		"delete those files when no restore needs them; then stop maintd, and run in maintd.db: "+
+			"DELETE FROM facts WHERE kind LIKE 'backup-%'", records)
 }
 
 func openState(dir string, owned bool) (past, error) {

@@ -7,11 +7,8 @@ import (
 	"sync"
 
 	"github.com/maintd/maintd/config"
-	"github.com/maintd/maintd/dispatcher/identity"
 	"github.com/maintd/maintd/internal/workspace"
 	"github.com/maintd/maintd/sqlserver"
-	"github.com/maintd/maintd/state/history"
-	"github.com/maintd/maintd/tasks"
 )
 
 // Contact is a server that was tried. It has a pool, or else an error.
@@ -93,24 +90,6 @@ func (f Fleet) PeersOf(ctx context.Context, of Contact) (peers []*sqlserver.Pool
 		}
 	}
 	return peers
-}
-
-// Input describes one of the servers, which has answered, as a run would to a task. log may be nil.
-func (f Fleet) Input(ctx context.Context, of Contact, log *history.Log) (tasks.Input, error) {
-	server, err := of.Pool.Server(ctx)
-	if err != nil {
-		return tasks.Input{}, err
-	}
-	in := tasks.Input{Server: server, Pool: of.Pool, Peers: f.PeersOf(ctx, of), MaxAge: tasks.MaxAge(of.MaxAge)}
-	if log != nil {
-		in.Memory = log
-	}
-	directory, err := identity.Load(in.Memory)
-	if err != nil {
-		return in, err
-	}
-	in.Instance = directory.Instance(of.Pool.Address(), server)
-	return in, nil
 }
 
 // Close closes the pools.

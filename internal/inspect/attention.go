@@ -7,9 +7,9 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/internal/daemon"
+	"github.com/maintd/maintd/recovery/health"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/backup"
 )
 
 // Attention is what the state shows to be wrong, apart from the runs under way.
@@ -42,7 +42,7 @@ func readAttention(log history.Log, jobs []config.Job) (found Attention, err err
 	names := map[string]string{}
 	for _, age := range ages {
 		names[age.Server] = age.ServerName
-		if slices.ContainsFunc(age.Overdue, func(reason string) bool { return reason != backup.Corruption }) {
+		if slices.ContainsFunc(age.Overdue, func(reason string) bool { return reason != health.Corruption }) {
 			found.Overdue = addTrouble(found.Overdue, age.ServerName, age.Database)
 		}
 	}

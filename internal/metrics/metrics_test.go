@@ -15,8 +15,8 @@ import (
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/daemon"
 	"github.com/maintd/maintd/internal/overview"
+	"github.com/maintd/maintd/recovery/health"
 	"github.com/maintd/maintd/state/history"
-	"github.com/maintd/maintd/tasks/backup"
 )
 
 func scrape(handler http.Handler) *httptest.ResponseRecorder {
@@ -47,7 +47,7 @@ func sample(t *testing.T) (text string) {
 					},
 					{Outlook: daemon.Outlook{Job: "stats", Server: "db2"}},
 				},
-				Backups: []overview.Backup{{ServerName: "db1", Age: backup.Age{
+				Backups: []overview.Backup{{ServerName: "db1", Age: health.Age{
 					Server: "DB1", Database: "a\"\nb", Full: now.Add(-time.Hour), Check: now.Add(-time.Minute), Overdue: []string{"no log backup"},
 				}}},
 			}, nil

@@ -7,9 +7,11 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/dispatcher/identity"
+	"github.com/maintd/maintd/recovery"
+	"github.com/maintd/maintd/recovery/media"
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state/history"
-	"github.com/maintd/maintd/tasks/backup"
 )
 
 // listedBackup is one that msdb lists.
@@ -76,7 +78,7 @@ func (c *check) canWriteBackups() bool {
 }
 
 // pathOf names a file in the self-test's directory.
-func (c *check) pathOf(file string) string { return backup.Join(c.server.directoryOf(c.id), file) }
+func (c *check) pathOf(file string) string { return media.Join(c.server.directoryOf(c.id), file) }
 
 // copySQL backs a database up beside its chain.
 func copySQL(database, path string) string {
@@ -148,11 +150,12 @@ func (c *check) takenChain() *chain {
 }
 
 // restore runs the script that `maintd restore-script` prints.
-func (c *check) restore(r backup.Restore) backup.Script {
+func (c *check) restore(r restore.Request) restore.Script {
 	log := history.New(c.jobs.store)
 	directory, err := identity.Load(log)
 	c.must(err)
-	script, err := backup.ScriptFromServer(c.ctx, c.pool, nil, backup.Own{Memory: log, Directory: directory}, r)
+	own := restore.Own{Catalog: recovery.NewCatalog(c.jobs.store), Directory: directory}
+	script, err := restore.FromServer(c.ctx, c.pool, nil, own, r)
 	c.must(err)
 	c.execOn(c.session(master), script.SQL)
 	return script

@@ -6,8 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/maintd/maintd/recovery/media"
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/sqlserver"
-	"github.com/maintd/maintd/tasks/backup"
 )
 
 // probeBaseRestorable looks at the backups whose time a secondary would show: the
@@ -52,13 +53,13 @@ func probeBaseTimeZone(c *check) {
 
 func probeFileProcedures(c *check) {
 	h := c.takenChain()
-	nested := backup.Join(c.pathOf("parent"), "child")
+	nested := media.Join(c.pathOf("parent"), "child")
 	_, err := c.session(master).Script(c.ctx, "EXEC master.dbo.xp_create_subdir "+sqlserver.Literal(nested))
 	if onLinux := strings.HasPrefix(nested, "/"); !onLinux { // there the backup may have to make it
 		c.must(err)
 		c.require(c.exists(nested), "xp_create_subdir did not make a directory with its parent")
 	}
-	path := c.takeCopy(h.database, backup.Join(nested, "delete_file.bak"))
+	path := c.takeCopy(h.database, media.Join(nested, "delete_file.bak"))
 	c.exec(master, "EXEC master.dbo.xp_delete_file 0, %s", sqlserver.Literal(path))
 	c.require(!c.exists(path), "xp_delete_file left the file in place")
 	c.require(c.exists(h.full.path), "xp_delete_file took another file along")
@@ -195,14 +196,14 @@ func probeForkMark(c *check) {
 		return read[int](c, master, query, t.database) == 0
 	})
 	c.needs(alone, "someone is connected to the scratch database, so it cannot be restored")
-	c.restore(backup.Restore{Database: t.database, To: stop})
+	c.restore(restore.Request{Database: t.database, To: stop})
 	c.requireRestored(t, t.database, 1+2)
 	c.insert(t, 8)
 	// The task would take a full backup here, after which no script needs the old fork.
 	c.exec(master, "BACKUP LOG %s TO DISK = %s", sqlserver.Name(t.database), sqlserver.Literal(c.pathOf("fork.trn")))
 
 	restored := c.nextCopy()
-	script := c.restore(backup.Restore{Database: t.database, As: restored})
+	script := c.restore(restore.Request{Database: t.database, As: restored})
 	c.requireRestored(t, restored, 1+2+8)
 	c.needs(strings.Contains(script.SQL, "STOPBEFOREMARK"), "the restore was right, and did without STOPBEFOREMARK")
 	c.saw("a restore followed the fork, and left out what was undone")

@@ -3,7 +3,7 @@ package selftest
 import (
 	"time"
 
-	"github.com/maintd/maintd/tasks/backup"
+	"github.com/maintd/maintd/recovery/restore"
 )
 
 func backsUp(c *check) {
@@ -24,7 +24,7 @@ func restoresToATime(c *check) {
 
 func (c *check) restoresCopy(h *chain, to time.Time, rows int) {
 	restored := c.nextCopy()
-	script := c.restore(backup.Restore{Database: h.database, To: to, As: restored})
+	script := c.restore(restore.Request{Database: h.database, To: to, As: restored})
 	c.requireRestored(h.table, restored, rows)
 	c.require(len(script.Backups) == 4, "the script reads %d backups, and not the full, the differential and both logs", len(script.Backups))
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/backoff"
+	"github.com/maintd/maintd/recovery/media"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks/backup"
 )
@@ -89,7 +90,7 @@ func (s *server) lockOf(run id) *sqlserver.Lock {
 }
 
 // directoryOf is where a run keeps its backups.
-func (s *server) directoryOf(run id) string { return backup.Join(s.backupRoot, run.name("files")) }
+func (s *server) directoryOf(run id) string { return media.Join(s.backupRoot, run.name("files")) }
 
 func (s *server) exec(ctx context.Context, batch string) error {
 	session, err := s.keeper.Get(ctx, master)

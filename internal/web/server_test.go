@@ -12,9 +12,11 @@ import (
 	"github.com/maintd/maintd/broker"
 	"github.com/maintd/maintd/dispatcher"
 	"github.com/maintd/maintd/internal/overview"
+	"github.com/maintd/maintd/recovery"
+	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/health"
 	"github.com/maintd/maintd/state"
 	"github.com/maintd/maintd/state/history"
-	"github.com/maintd/maintd/tasks/backup"
 )
 
 func TestGuard(t *testing.T) {
@@ -88,7 +90,7 @@ func troubledFleet() (o overview.Overview) {
 			job.Job, job.Server, job.Enabled = name, serverName(i), true
 			o.Jobs = append(o.Jobs, job)
 		}
-		o.Backups = append(o.Backups, overview.Backup{ServerName: serverName(i), Age: backup.Age{
+		o.Backups = append(o.Backups, overview.Backup{ServerName: serverName(i), Age: health.Age{
 			Database: hostileNames[i%len(hostileNames)], Full: now.Add(-time.Duration(i+9) * time.Hour), Log: now.Add(-7 * time.Minute),
 		}})
 	}
@@ -132,14 +134,20 @@ func BenchmarkLargeFleet(b *testing.B) {
  SELECT iif(i / 200 % 9, 'stats', 'indexes'), '', 'reindex', format('db%03d', i % 200 + 1), format('DB%03d', i % 200 + 1), 'schedule', '', iif(i % 97, 'succeeded', 'failed'), i, i + 9 FROM n`: 500_000,
 		`INSERT INTO steps (id, run, conversation, db, schema_name, table_name, kind, target, reason, pages, carried, sent, outcome, detail)
  SELECT (i / 10 + 1) << 32 | i % 10 + 1, i / 10 + 1, i, 'Shop', 'dbo', 'T', 'rebuild', '', '', 1, 0, i, 'done', '' FROM n`: 5_000_000,
-		`INSERT INTO facts (kind, db, server, key, value)
- SELECT 'backup-latest', 'D' || (i / 200), format('DB%03d', i % 200 + 1), 'full', '{"type": "full", "recorded": "2027-01-01T00:00:00Z"}' FROM n`: 10_000,
 	} {
 		s.must(s.owner.Store.Write(func(tx *state.Tx) error {
 			_, err := tx.Exec(count+statement, rows)
 			return err
 		}))
 	}
+	var backups recovery.Changes
+	for i := range 10_000 {
+		full := recovery.Record{Tag: "full", Recorded: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)}
+		full.Type = chain.Full
+		of := recovery.Key{Instance: fmt.Sprintf("DB%03d", i%200+1), Database: fmt.Sprint("D", i/200)}
+		backups = append(backups, of.PutLatest(full))
+	}
+	s.must(s.owner.Store.Write(backups.Save))
 	b.Run("gather", func(b *testing.B) {
 		for b.Loop() {
 			_, err := overview.NewReader(s.owner, s.config).Read()

@@ -44,6 +44,9 @@ type Database struct {
 // System reports whether the server keeps it for its own use.
 func (d Database) System() bool { return d.builtIn() || d.Distributor || d.Contained }
 
+// IsSystemName reports a name that an instance and each of its contained groups may use for a database of their own.
+func IsSystemName(database string) bool { return Database{Name: database}.System() }
+
 func (d Database) builtIn() bool {
 	return !d.Contained && slices.Contains([]string{"master", "model", "msdb", "tempdb"}, d.Name)
 }

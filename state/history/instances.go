@@ -2,6 +2,7 @@ package history
 
 import (
 	"errors"
+	"time"
 
 	"github.com/maintd/maintd/state"
 )
@@ -28,17 +29,27 @@ func MergeInstance(tx *state.Tx, from, to string) error {
 	)
 }
 
-// SplitInstance takes from an instance the runs of one server, up to lastRun,
-// since that server has proved to be another. The facts that say by which job
-// and when they were recorded, as backups do, go with their runs. Either server
-// may be the one that was found corrupt, so both get that fact.
-func SplitInstance(tx *state.Tx, from, to, server string, lastRun int64) error {
-	const ownRun = `(SELECT server = ?3 AND id <= ?4 FROM runs WHERE instance = ?1 AND job = facts.value ->> 'job'
- AND started <= 1000 + 1e6 * unixepoch(facts.value ->> 'recorded', 'subsec') ORDER BY started DESC LIMIT 1)`
+// Split takes from an instance the runs of one server, since that server has proved to be another.
+type Split struct {
+	From, To string
+	// Server is its name in the config. Only its runs up to LastRun move.
+	Server  string
+	LastRun int64
+}
+
+// Takes reports whether the split moves the run in which a job recorded something at that time. Ask before Save.
+func (s Split) Takes(tx *state.Tx, job string, at time.Time) (bool, error) {
+	const lastRun = `SELECT server = ? AND id <= ? FROM runs WHERE instance = ? AND job = ? AND started <= ?
+ORDER BY started DESC LIMIT 1`
+	taken, err := state.Column[bool](tx, lastRun, s.Server, s.LastRun, s.From, job, micros(at.Add(time.Millisecond)))
+	return len(taken) > 0 && taken[0], err
+}
+
+// Save moves the runs. Either server may be the one that was found corrupt, so both get that fact.
+func (s Split) Save(tx *state.Tx) error {
+	const shareFacts = "INSERT OR IGNORE INTO facts SELECT kind, db, ?, key, value FROM facts WHERE server = ? AND kind = ?"
 	return errors.Join(
-		exec(tx, "UPDATE OR REPLACE facts SET server = ?2 WHERE server = ?1 AND "+ownRun, from, to, server, lastRun),
-		exec(tx, "INSERT OR IGNORE INTO facts SELECT kind, db, ?2, key, value FROM facts WHERE server = ?1 AND kind = ?3",
-			from, to, Corruption),
-		exec(tx, "UPDATE runs SET instance = ?2 WHERE instance = ?1 AND server = ?3 AND id <= ?4", from, to, server, lastRun),
+		exec(tx, shareFacts, s.To, s.From, Corruption),
+		exec(tx, "UPDATE runs SET instance = ? WHERE instance = ? AND server = ? AND id <= ?", s.To, s.From, s.Server, s.LastRun),
 	)
 }

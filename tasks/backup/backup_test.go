@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/recovery/media"
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
@@ -48,7 +50,7 @@ func TestEachOptionIsAcceptedAndRestores(t *testing.T) {
 					l.expectFiles("", c.files)
 				}
 			}
-			script, err := l.fromRecord(Restore{Database: "Shop", As: "Copy"})
+			script, err := l.fromRecord(restore.Request{Database: "Shop", As: "Copy"})
 			l.must(err)
 			if commits, err := l.restored(script); err != nil || commits != 3 {
 				t.Errorf("%s: %d transactions, %v", c.options, commits, err)
@@ -151,7 +153,7 @@ func TestChainThatBreaksAfterPlanning(t *testing.T) {
 		if l.expectSteps(r, "full"); r.Attempts[0].More[0].Queue != tasks.Backups {
 			t.Errorf("more work: %+v", r.Attempts[0].More)
 		}
-		l.expectFacts(attemptFact, 0)
+		l.expectRecords(l.attempts(), 0)
 	})
 }
 
@@ -173,7 +175,7 @@ func TestDatabaseRestoredFromAnotherGetsItsOwnChain(t *testing.T) {
 	for kind, want := range map[string]string{"diff": "full retention", "log": "full log retention retention"} {
 		inLab(t, shop(), func(l *lab) {
 			l.run("full", "keep_chains: 1")
-			script, err := l.fromServer(Restore{Database: "Shop", As: "Test"})
+			script, err := l.fromServer(restore.Request{Database: "Shop", As: "Test"})
 			l.must(err)
 			l.must(l.exec(script.SQL))
 			l.server.Commit("Test")
@@ -221,7 +223,7 @@ func TestAwkwardNamesAndHugeLSNs(t *testing.T) {
 			}
 			folders := map[string]bool{}
 			for _, path := range l.files("_FULL_") {
-				folders[parent(path)] = true
+				folders[media.Parent(path)] = true
 			}
 			if l.expectFiles("", 3*len(names)); len(folders) != len(names) {
 				t.Errorf("folders: %v", folders)
@@ -245,7 +247,7 @@ func TestFullDiskNamesTheCauseAndLeavesNothing(t *testing.T) {
 		}
 		l.says(l.files(""), good...)
 		l.expectFiles("", 2)
-		l.expectFacts(attemptFact, 0)
+		l.expectRecords(l.attempts(), 0)
 	})
 }
 
@@ -304,7 +306,7 @@ func TestCrashIsSettledByTheNextBackup(t *testing.T) {
 		l.crashIn(log, in, work.Steps[0], time.Hour)
 		l.run("log")
 		l.expectFiles(".trn", 2)
-		l.expectFacts(attemptFact, 0)
+		l.expectRecords(l.attempts(), 0)
 		l.expectRestores("Shop")
 	})
 }
@@ -321,7 +323,7 @@ func TestLogBackupLeavesARunningFullAlone(t *testing.T) {
 		if l.expectSteps(r, "log"); r.Warnings != nil {
 			t.Error(r.Warnings)
 		}
-		l.expectFacts(attemptFact, 1)
+		l.expectRecords(l.attempts(), 1)
 		l.must(<-ended)
 		l.expectFiles(".bak", 2)
 	})

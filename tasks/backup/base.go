@@ -3,9 +3,10 @@ package backup
 import (
 	"context"
 	"slices"
-	"strings"
 
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/msdb"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
@@ -18,7 +19,7 @@ const (
 )
 
 // fullReader finds the newest full backup in one msdb that may serve as a base.
-type fullReader = func(context.Context, *sqlserver.Session) ([]backup, error)
+type fullReader = func(context.Context, *sqlserver.Session) ([]msdb.Listed, error)
 
 // missingBase says why a differential or log backup taken now could not be
 // restored, or is empty.
@@ -27,38 +28,44 @@ type fullReader = func(context.Context, *sqlserver.Session) ([]backup, error)
 // from another inherits that one's base and chain, whose files expire without
 // regard for it; and a VM snapshot or a backup to NUL leaves nothing that
 // RESTORE can read.
-func (t *Task) missingBase(ctx context.Context, s *sqlserver.Session, in tasks.Input, st state) (string, error) {
-	return t.findBase(ctx, in, st, func(read fullReader) ([]backup, error) { return read(ctx, s) })
+func (t *Task) missingBase(ctx context.Context, s *sqlserver.Session, in tasks.Input, st msdb.ChainState) (string, error) {
+	return t.findBase(ctx, in, st, func(read fullReader) ([]msdb.Listed, error) { return read(ctx, s) })
 }
 
 // findBase is missingBase, given the way to this server's msdb.
-func (t *Task) findBase(ctx context.Context, in tasks.Input, st state, here func(fullReader) ([]backup, error)) (string, error) {
+func (t *Task) findBase(ctx context.Context, in tasks.Input, st msdb.ChainState,
+	here func(fullReader) ([]msdb.Listed, error),
+) (string, error) {
 	switch {
-	case t.Type == chain.Full, st.fork.ID == "", t.Type == chain.Diff && !st.seesFiles:
+	case t.Type == chain.Full, st.Fork.ID == "", t.Type == chain.Diff && !st.SeesFiles:
 		return "", nil // where the catalog is hidden, the server's refusal tells
-	case t.Type == chain.Diff && st.base == "":
+	case t.Type == chain.Diff && st.Base == "":
 		return noBase, nil
-	case t.Type == chain.Log && st.logStart == "":
+	case t.Type == chain.Log && st.LogStart == "":
 		return noChain, nil
 	}
-	serves := func(b backup) bool {
-		return st.isBase(b) || t.Type == chain.Log && b.Type == chain.Full && b.Fork() == st.fork
+	serves := func(b recovery.Backup) bool {
+		return st.IsBase(b) || t.Type == chain.Log && b.Type == chain.Full && b.Fork() == st.Fork
 	}
 
-	own, err := recallRecords(in.Memory, groupScope(in), in.Database.Name, latestFact)
+	own, err := in.Backups.Latest(groupKeyOf(in))
 	if err != nil {
 		return "", err
 	}
-	ruledOut, err := recallRuledOut(in.Memory, groupScope(in), in.Database.Name, own)
+	ruledOut, err := in.Backups.Unusable(groupKeyOf(in))
 	if err != nil {
 		return "", err
 	}
 	if t.Type == chain.Log {
-		if broken, err := brokenChain(in, own, ruledOut, st.fork); broken != "" || err != nil {
-			return broken, err
+		statuses, err := in.Backups.Statuses(groupKeyOf(in))
+		if err != nil {
+			return "", err
+		}
+		if broken := recovery.BrokenChain(own, ruledOut, statuses, st.Fork); broken != "" {
+			return broken, nil
 		}
 	}
-	if slices.ContainsFunc(own, func(r record) bool { return serves(r.backup) && r.Unusable == "" }) {
+	if slices.ContainsFunc(own, func(r recovery.Record) bool { return serves(r.Backup) && r.Unusable == "" }) {
 		return "", nil
 	}
 
@@ -67,12 +74,13 @@ func (t *Task) findBase(ctx context.Context, in tasks.Input, st state, here func
 	if err != nil {
 		return "", err
 	}
-	if !slices.ContainsFunc(fulls, serves) {
+	listedServes := func(b msdb.Listed) bool { return serves(b.Backup) }
+	if !slices.ContainsFunc(fulls, listedServes) {
 		fulls = readReplicas(ctx, in, read)
 	}
-	at := slices.IndexFunc(fulls, serves)
+	at := slices.IndexFunc(fulls, listedServes)
 	for _, bad := range ruledOut {
-		if at >= 0 && bad.describes(fulls[at]) || t.Type == chain.Diff && serves(bad.backup) {
+		if at >= 0 && bad.Describes(fulls[at].Backup) || t.Type == chain.Diff && serves(bad.Backup) {
 			return badBase + bad.Unusable, nil
 		}
 	}
@@ -85,57 +93,36 @@ func (t *Task) findBase(ctx context.Context, in tasks.Input, st state, here func
 	return "", nil
 }
 
-// recallRuledOut lists the backups that maintd knows to be bad, though msdb does
-// not. State format 1 has no list of them, so the latest records lead to its own.
-func recallRuledOut(memory tasks.Memory, server, database string, latest []record) ([]record, error) {
-	listed, err := recallRecords(memory, server, database, unusableFact)
-	for _, last := range latest {
-		if err != nil || last.Unusable == "" || slices.ContainsFunc(listed, func(r record) bool { return r.Tag == last.Tag }) {
-			continue
-		}
-		var all []record
-		all, err = recallRecords(memory, last.server, last.database, fileFact)
-		listed = append(listed, slices.DeleteFunc(append(all, last), func(r record) bool { return r.Unusable == "" })...)
-	}
-	return listed, err
-}
-
-// notAmong is a condition on backupset, as s.
-func notAmong(records []record) string {
-	literals := []string{"N''"}
-	for _, r := range records {
-		literals = append(literals, sqlserver.Literal(r.ID))
-	}
-	return "CAST(s.backup_set_uuid AS nvarchar(36)) NOT IN (" + strings.Join(literals, ", ") + ")"
-}
-
-func (t *Task) newestFull(in tasks.Input, st state, ruledOut []record) fullReader {
-	newest := `SELECT ISNULL(MAX(s.backup_set_id), 0) FROM msdb.dbo.backupset AS s WHERE s.type = 'D' AND s.database_name = ` + sqlserver.Literal(in.Database.Name) +
-		` AND s.last_recovery_fork_guid = CAST(` + sqlserver.Literal(st.fork.ID) + ` AS uniqueidentifier)`
+func (t *Task) newestFull(in tasks.Input, st msdb.ChainState, ruledOut []recovery.Record) fullReader {
+	newest := `SELECT ISNULL(MAX(s.backup_set_id), 0) FROM msdb.dbo.backupset AS s WHERE s.type = 'D'` +
+		` AND s.database_name = ` + sqlserver.Literal(in.Database.Name) +
+		` AND s.last_recovery_fork_guid = CAST(` + sqlserver.Literal(st.Fork.ID) + ` AS uniqueidentifier)`
 	if t.Type == chain.Diff {
 		newest += " AND s.is_copy_only = 0" // only the newest can be the base
 	} else {
-		newest += " AND " + restorable + " AND " + notAmong(ruledOut)
+		newest += " AND " + msdb.Restorable + " AND " + msdb.NotAmong(ruledOut)
 	}
 	if !in.Database.Replicated {
 		// A restore copies the source's history into msdb.
 		newest += " AND s.server_name = " + sqlserver.Literal(in.Server.Name)
 	}
-	return func(ctx context.Context, s *sqlserver.Session) ([]backup, error) {
+	return func(ctx context.Context, s *sqlserver.Session) ([]msdb.Listed, error) {
 		var id int64
 		if err := s.Row(ctx, newest, &id); err != nil || id == 0 {
 			return nil, err
 		}
-		return readBackups(ctx, s, "s.backup_set_id = @p1", id)
+		return msdb.ReadBackups(ctx, s, "s.backup_set_id = @p1", id)
 	}
 }
 
 // readReplicas asks the other replicas. One that does not answer costs a full backup at worst.
-func readReplicas(ctx context.Context, in tasks.Input, read fullReader) (fulls []backup) {
+func readReplicas(ctx context.Context, in tasks.Input, read fullReader) (fulls []msdb.Listed) {
 	if !in.Database.Replicated || len(in.Peers) == 0 {
 		return nil
 	}
-	names, _ := onPool(ctx, in.Pool, func(s *sqlserver.Session) ([]string, error) { return inventory.ReplicaNames(ctx, s, in.Database.Name) })
+	names, _ := sqlserver.WithCatalog(ctx, in.Pool, func(s *sqlserver.Session) ([]string, error) {
+		return inventory.ReplicaNames(ctx, s, in.Database.Name)
+	})
 	for _, peer := range in.Others().Reach(ctx, names, backupPatience) {
 		found, _ := sqlserver.Glance(ctx, peer.Pool, "msdb", read)
 		fulls = append(fulls, found...)

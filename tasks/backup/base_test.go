@@ -6,6 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/recovery"
+	"github.com/maintd/maintd/recovery/health"
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/tasktest"
@@ -56,14 +59,12 @@ func TestABackupThatFailedVerificationHasNoAge(t *testing.T) {
 		l.runWithBadVerification("full")
 		l.Base.MaxAge = tasks.MaxAge{Full: value.Duration(day)}
 		for _, released := range []bool{false, true} {
-			if released { // state format 1 has no list of them
-				for _, r := range l.records(unusableFact) {
-					l.must(l.Base.Memory.Record(l.Input("Shop").Fact(unusableFact, r.Tag, nil)))
-				}
+			if released { // state format 1 had no list of them
+				l.throughFormat1(nil)
 			}
-			ages, err := AgesFromServer(l.t.Context(), l.Base)
+			ages, err := l.agesFromServer()
 			l.must(err)
-			l.says(ages[slices.IndexFunc(ages, func(a Age) bool { return a.Database == "Shop" })].Overdue, "no full backup")
+			l.says(ages[slices.IndexFunc(ages, func(a health.Age) bool { return a.Database == "Shop" })].Overdue, "no full backup")
 		}
 	})
 }
@@ -93,7 +94,9 @@ func TestFullBackupsThatKeepFailingAreTakenEverMoreRarely(t *testing.T) {
 			l.deny()
 			time.Sleep(4 * time.Hour)
 			l.expectSteps(l.run("log"), "full verify log")
-			l.expectFacts(badFullsFact, 0)
+			if status, err := l.Base.Backups.Status(shopAnywhere); err != nil || status.BadFulls.Count > 0 {
+				t.Errorf("bad full backups are still counted: %+v, %v", status, err)
+			}
 		})
 	}
 }
@@ -153,10 +156,8 @@ func TestVerifiedBackupOfFormat1IsNotReadAgain(t *testing.T) {
 	inLab(t, shop(), func(l *lab) {
 		l.run("full", "verify: true")
 		l.editRecords(asFormat1)
-		latest := l.records(latestFact)[0]
-		latest.Unverified = true
-		l.must(l.Base.Memory.Record(latest.asLatest(l.Input("Shop"))))
-		script, err := l.fromServer(Restore{Database: "Shop", As: "Copy"})
+		l.throughFormat1(func(latest *recovery.Record) { latest.Unverified = true })
+		script, err := l.fromServer(restore.Request{Database: "Shop", As: "Copy"})
 		if l.must(err); strings.Contains(script.SQL, "verification") {
 			t.Error(script.SQL)
 		}
@@ -179,8 +180,8 @@ func TestScriptPassesOverAnUnverifiedBackupOrNamesIt(t *testing.T) {
 				l.expectRestores("Shop")
 				return
 			}
-			for _, build := range []func(Restore) (Script, error){l.fromServer, l.fromRecord} {
-				script, err := build(Restore{Database: "Shop"})
+			for _, build := range []func(restore.Request) (restore.Script, error){l.fromServer, l.fromRecord} {
+				script, err := build(restore.Request{Database: "Shop"})
 				l.must(err)
 				l.says(script.Notes, "has not passed the verification", file)
 			}

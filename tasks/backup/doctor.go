@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/media"
+	"github.com/maintd/maintd/recovery/msdb"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
@@ -28,10 +30,10 @@ func (t *Task) Permissions(server sqlserver.Server, db tasks.Database) (needed [
 	add(true, tasks.Permission{Name: "VIEW ANY DEFINITION", Why: "to see sizes, differential bases and availability groups", Optional: !t.retains()})
 	add(db.Secondary && !server.SeesSessions, tasks.Permission{Name: "VIEW SERVER STATE", Why: "to back up on a secondary replica"})
 	add(t.Verify, tasks.Permission{Name: "CREATE DATABASE", Database: "master", Why: "to verify backups"})
-	add(t.medium() != disk, tasks.Permission{Name: "ALTER ANY CREDENTIAL", Why: "to back up to a URL"})
+	add(t.medium() != media.Disk, tasks.Permission{Name: "ALTER ANY CREDENTIAL", Why: "to back up to a URL"})
 	add(logs && !t.IncludeLogShipped, tasks.Permission{Name: "SELECT", Database: "msdb",
 		Table: sqlserver.Name("dbo", "log_shipping_primary_databases"), Why: "to leave log-shipped databases out"})
-	add(t.medium() == disk && (t.retains() || t.Folder != ""), tasks.Permission{Name: "sysadmin", Role: true,
+	add(t.medium() == media.Disk && (t.retains() || t.Folder != ""), tasks.Permission{Name: "sysadmin", Role: true,
 		Why: "to make folders and delete files, unless you set folder: '' and leave out keep and keep_chains"})
 	return needed
 }
@@ -68,7 +70,7 @@ type Place struct {
 }
 
 // IsURL reports whether it is not a directory.
-func (p Place) IsURL() bool { return mediumOf(p.Path) != disk }
+func (p Place) IsURL() bool { return media.Of(p.Path) != media.Disk }
 
 // Places lists where the job writes on a server. The error also tells of
 // options that the server's version or edition rules out.
@@ -80,7 +82,7 @@ func (t *Task) Places(ctx context.Context, pool *sqlserver.Pool) ([]Place, error
 	if problem := t.unsupported(server); problem != "" {
 		return nil, errors.New(problem)
 	}
-	return onPool(ctx, pool, func(s *sqlserver.Session) (places []Place, err error) {
+	return sqlserver.WithCatalog(ctx, pool, func(s *sqlserver.Session) (places []Place, err error) {
 		var serverDefault string
 		if t.usesDefaultDirectory() {
 			if serverDefault, err = DefaultDirectory(ctx, s, server); err != nil {
@@ -88,13 +90,13 @@ func (t *Task) Places(ctx context.Context, pool *sqlserver.Pool) ([]Place, error
 			}
 		}
 		for _, root := range slices.Concat(t.roots(serverDefault), t.Mirror) {
-			found, err := fileSystem{s, server}.find(ctx, root)
+			found, err := media.FileSystem{Session: s}.Find(ctx, root)
 			if err != nil {
 				return nil, err
 			}
 			place := Place{Path: root}
-			if found != unknown {
-				place.Exists = new(found == present)
+			if found != media.Unknown {
+				place.Exists = new(found == media.Present)
 			}
 			places = append(places, place)
 		}
@@ -121,17 +123,17 @@ type Foreign struct {
 // ForeignBackups lists those of the last eight days that are in the database's
 // chain or in one of the places.
 func ForeignBackups(ctx context.Context, pool *sqlserver.Pool, database string, places []Place) ([]Foreign, error) {
-	listed, err := onPool(ctx, pool, func(s *sqlserver.Session) ([]backup, error) {
-		return readBackups(ctx, s, "s.database_name = @p1 AND s.backup_finish_date > DATEADD(day, -8, GETDATE())", database)
+	listed, err := sqlserver.WithCatalog(ctx, pool, func(s *sqlserver.Session) ([]msdb.Listed, error) {
+		return msdb.ReadBackups(ctx, s, "s.database_name = @p1 AND s.backup_finish_date > DATEADD(day, -8, GETDATE())", database)
 	})
 	var found []Foreign
 	for _, b := range listed {
-		device := b.Copies[0][0]
+		device := b.Path()
 		inChain := !b.CopyOnly
 		inPlace := slices.ContainsFunc(places, func(p Place) bool {
-			return strings.HasPrefix(strings.ToLower(device), strings.ToLower(trimSeparator(p.Path)+separator(p.Path)))
+			return strings.HasPrefix(strings.ToLower(device), strings.ToLower(media.TrimSeparator(p.Path)+media.Separator(p.Path)))
 		})
-		if tagged.MatchString(device) || !inChain && !inPlace {
+		if media.HasTag(device) || !inChain && !inPlace {
 			continue
 		}
 		i := slices.IndexFunc(found, func(f Foreign) bool { return f.Type == b.Type })
@@ -143,9 +145,6 @@ func ForeignBackups(ctx context.Context, pool *sqlserver.Pool, database string, 
 	return found, err
 }
 
-// ErrBaseHidden means that the login cannot see which full backup a database last had.
-var ErrBaseHidden = errors.New("the login lacks VIEW ANY DEFINITION")
-
 // UnlistedBackup returns the type of a backup that the database's own chains
 // show and msdb does not list, or "". It is for a login that is no sysadmin,
 // from which msdb may hide the backups of others.
@@ -153,23 +152,23 @@ func UnlistedBackup(ctx context.Context, pool *sqlserver.Pool, db tasks.Database
 	if db.Secondary || db.State != "online" || db.Standby || db.Snapshot {
 		return "", nil
 	}
-	return onPool(ctx, pool, func(s *sqlserver.Session) (chain.Type, error) {
-		st, err := readState(ctx, s, db.Name)
+	return sqlserver.WithCatalog(ctx, pool, func(s *sqlserver.Session) (chain.Type, error) {
+		st, err := msdb.ReadChainState(ctx, s, db.Name)
 		if err != nil {
 			return "", err
 		}
 		// Another replica's log backups are in that one's msdb.
-		if st.logStart != "" && !db.Replicated && NeedsLogBackups(db) {
-			unlisted, err := holds(ctx, s, unlistedLog, db.Name, st.logStart)
+		if st.LogStart != "" && !db.Replicated && NeedsLogBackups(db) {
+			unlisted, err := holds(ctx, s, unlistedLog, db.Name, st.LogStart)
 			if unlisted || err != nil {
 				return chain.Log, err
 			}
 		}
-		if !st.seesFiles {
-			return "", ErrBaseHidden
+		if !st.SeesFiles {
+			return "", msdb.ErrBaseHidden
 		}
-		if st.base != "" {
-			unlisted, err := holds(ctx, s, unlistedFull, db.Name, st.base)
+		if st.Base != "" {
+			unlisted, err := holds(ctx, s, unlistedFull, db.Name, st.Base)
 			if unlisted || err != nil {
 				return chain.Full, err
 			}
@@ -198,5 +197,5 @@ func NeedsLogBackups(db tasks.Database) bool {
 
 // LogShipped reports whether log shipping backs up a database's log.
 func LogShipped(ctx context.Context, pool *sqlserver.Pool, database string) (bool, error) {
-	return onPool(ctx, pool, func(s *sqlserver.Session) (bool, error) { return logShipped(ctx, s, database) })
+	return sqlserver.WithCatalog(ctx, pool, func(s *sqlserver.Session) (bool, error) { return logShipped(ctx, s, database) })
 }

@@ -1,14 +1,14 @@
 package backup
 
 import (
-	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/msdb"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
@@ -18,22 +18,22 @@ import (
 // a backup to them only on such evidence.
 
 // takenDuringRun names the replica that has taken this backup since the run began, or is empty.
-func (t *Task) takenDuringRun(in tasks.Input, st state) (string, error) {
+func (t *Task) takenDuringRun(in tasks.Input, st msdb.ChainState) (string, error) {
 	records, err := groupRecords(in, st)
 	for _, r := range records {
-		if r.server != in.Instance && r.Type == t.Type && r.CopyOnly == t.CopyOnly && !r.Recorded.Before(in.RunStarted) {
-			return r.server, nil
+		if r.Instance != in.Instance && r.Type == t.Type && r.CopyOnly == t.CopyOnly && !r.Recorded.Before(in.RunStarted) {
+			return r.Instance, nil
 		}
 	}
 	return "", err
 }
 
 // groupRecords lists the last usable backups that maintd took on each replica.
-func groupRecords(in tasks.Input, st state) (found []record, err error) {
-	records, err := recallRecords(in.Memory, "", in.Database.Name, latestFact)
+func groupRecords(in tasks.Input, st msdb.ChainState) (found []recovery.Record, err error) {
+	records, err := in.Backups.Latest(recovery.Key{Database: in.Database.Name})
 	for _, r := range records {
 		// A login may be shown the fork and not the group, or the other way round.
-		same := r.Fork() == st.fork || st.fork.ID == "" && r.Group != ""
+		same := r.Fork() == st.Fork || st.Fork.ID == "" && r.Group != ""
 		if same && r.Unusable == "" && r.Group == in.Database.Group {
 			found = append(found, r)
 		}
@@ -41,35 +41,23 @@ func groupRecords(in tasks.Input, st state) (found []record, err error) {
 	return found, err
 }
 
-// evidenceFact holds the evidence that a secondary last found.
-const evidenceFact = "backup-evidence"
-
-// evidence is when a group's last backups were taken, by maintd's clock.
-type evidence struct {
-	Full time.Time `json:"full,omitzero"`
-	Diff time.Time `json:"diff,omitzero"`
-	Log  time.Time `json:"log,omitzero"`
-	// Seen is when the secondary was asked.
-	Seen time.Time `json:"seen"`
-}
-
-func (e evidence) fact(in tasks.Input) tasks.Fact { return in.Fact(evidenceFact, "", tasks.Encode(e)) }
-
-func readEvidence(ctx context.Context, s *sqlserver.Session, in tasks.Input, st state) (evidence, error) {
-	var traces, last Age
-	if err := traces.addTraces(ctx, s, in.Database, st.now); err != nil {
-		return evidence{}, err
+// readEvidence joins what the secondary shows with what maintd has taken on any replica.
+func readEvidence(ctx context.Context, s *sqlserver.Session, in tasks.Input, st msdb.ChainState) (recovery.Evidence, error) {
+	traces, err := msdb.ReadTraces(ctx, s, in.Database.ID, st.Now)
+	if err != nil {
+		return recovery.Evidence{}, err
 	}
+	last := map[chain.Type]time.Time{}
 	for kind, at := range map[chain.Type]time.Time{chain.Full: traces.Full, chain.Log: traces.Log} {
 		if !at.IsZero() {
-			last.note(kind, in.Now.Add(at.Sub(st.now)))
+			last[kind] = in.Now.Add(at.Sub(st.Now))
 		}
 	}
 	records, err := groupRecords(in, st)
 	for _, r := range records {
-		last.note(r.Type, r.Recorded)
+		last[r.Type] = value.Latest(last[r.Type], r.Recorded)
 	}
-	return evidence{last.Full, last.Diff, last.Log, in.Now}, err
+	return recovery.Evidence{Full: last[chain.Full], Diff: last[chain.Diff], Log: last[chain.Log], Seen: in.Now}, err
 }
 
 // RenewEvidence asks a secondary again for its group's last backups, and records
@@ -78,28 +66,29 @@ func RenewEvidence(ctx context.Context, in tasks.Input) error {
 	if !in.Database.Secondary || !in.Database.Replicated {
 		return nil
 	}
-	found, err := onPool(ctx, in.Pool, func(s *sqlserver.Session) (evidence, error) {
-		st, err := readState(ctx, s, in.Database.Name)
+	found, err := sqlserver.WithCatalog(ctx, in.Pool, func(s *sqlserver.Session) (recovery.Evidence, error) {
+		st, err := msdb.ReadChainState(ctx, s, in.Database.Name)
 		if err != nil {
-			return evidence{}, err
+			return recovery.Evidence{}, err
 		}
 		return readEvidence(ctx, s, in, st)
 	})
 	if err != nil {
 		return err
 	}
-	return in.Memory.Record(found.fact(in))
+	return in.Backups.Save(keyOf(in).SetEvidence(found))
 }
 
 // takenInTime describes a backup that makes this job's needless on a secondary, or is empty.
-func (t *Task) takenInTime(in tasks.Input, last evidence) string {
+func (t *Task) takenInTime(in tasks.Input, last recovery.Evidence) string {
 	recent := func(what string, at time.Time, limit value.Duration) string {
 		if age := last.Seen.Sub(at); !at.IsZero() && (limit == 0 || age <= time.Duration(limit)) {
 			return fmt.Sprintf("the group's last %s backup is %s old", what, value.Rough(max(age, 0)))
 		}
 		return ""
 	}
-	full, log := recent("full", last.Full, in.MaxAge.Full), recent("log", last.Log, in.MaxAge.Log)
+	full := recent("full", last.Full, in.MaxAge.Full)
+	log := recent("log", last.Log, in.MaxAge.Log)
 	switch {
 	case t.Type == chain.Full:
 		return full
@@ -113,34 +102,6 @@ func (t *Task) takenInTime(in tasks.Input, last evidence) string {
 	return recent("full or differential", value.Latest(last.Full, last.Diff), in.MaxAge.Diff)
 }
 
-// addTraces adds what a secondary shows of its group's last full and log backup, whoever took them.
-func (a *Age) addTraces(ctx context.Context, s *sqlserver.Session, db tasks.Database, now time.Time) error {
-	base, baseErr := readTime(ctx, s, "SELECT differential_base_time FROM sys.master_files WHERE database_id = @p1 AND file_id = 1", db.ID)
-	log, logErr := readTime(ctx, s, "SELECT log_backup_time FROM sys.dm_db_log_stats(@p1)", db.ID)
-	if !log.IsZero() {
-		a.note(chain.Log, inZone(log, offsetOf(now)))
-	}
-	// Whether the base's time is local or UTC is not documented. The later reading raises no false alarm.
-	for _, offset := range []time.Duration{offsetOf(now), 0} {
-		if at := inZone(base, offset); !base.IsZero() && !at.After(now.Add(time.Minute)) {
-			a.note(chain.Full, at)
-		}
-	}
-	return cmp.Or(baseErr, logErr)
-}
-
-// readTime returns zero for never, and where the login or the version does not tell.
-func readTime(ctx context.Context, s *sqlserver.Session, query string, databaseID int) (time.Time, error) {
-	rows, err := sqlserver.Query(ctx, s, query, func(at *sql.NullTime) []any { return []any{at} }, databaseID)
-	if s.Lost() || ctx.Err() != nil || sqlserver.Passing(err) {
-		return time.Time{}, err
-	}
-	if len(rows) == 0 || rows[0].Time.Year() <= 1900 {
-		return time.Time{}, nil
-	}
-	return rows[0].Time, nil
-}
-
 // noEvidence is why a secondary fails a backup that it cannot take.
 func (t *Task) noEvidence(in tasks.Input, why string) string {
 	next := "add the primary to this job's servers, or run a job there"
@@ -152,7 +113,7 @@ func (t *Task) noEvidence(in tasks.Input, why string) string {
 
 // witness runs on a secondary once the job's runs on the other replicas have had their turn.
 func (t *Task) witness(ctx context.Context, x tasks.Execution) (tasks.Result, error) {
-	st, err := readState(ctx, x.Session, x.Database.Name)
+	st, err := msdb.ReadChainState(ctx, x.Session, x.Database.Name)
 	if err != nil {
 		return tasks.Result{}, err
 	}
@@ -160,7 +121,7 @@ func (t *Task) witness(ctx context.Context, x tasks.Execution) (tasks.Result, er
 	if err != nil {
 		return tasks.Result{}, err
 	}
-	result := tasks.Result{Facts: []tasks.Fact{found.fact(x.Input)}}
+	result := tasks.Result{Backups: recovery.Changes{keyOf(x.Input).SetEvidence(found)}}
 	taken := t.takenInTime(x.Input, found)
 	if taken == "" {
 		return result, errors.New(t.noEvidence(x.Input, x.Step.Reason))
@@ -171,7 +132,7 @@ func (t *Task) witness(ctx context.Context, x tasks.Execution) (tasks.Result, er
 
 // standIn takes a backup unless the replica whose turn came first has.
 func (t *Task) standIn(ctx context.Context, x tasks.Execution, step intent) (tasks.Result, error) {
-	st, err := readState(ctx, x.Session, x.Database.Name)
+	st, err := msdb.ReadChainState(ctx, x.Session, x.Database.Name)
 	if err != nil {
 		return tasks.Result{}, err
 	}
@@ -192,9 +153,9 @@ func (t *Task) expiryOfEarlier(in tasks.Input) ([]tasks.Work, error) {
 	if !t.retains() {
 		return nil, nil
 	}
-	written, err := in.Memory.Recall(in.Instance, in.Database.Name, latestFact)
+	written, err := in.Backups.Latest(keyOf(in))
 	if len(written) == 0 {
 		return nil, err
 	}
-	return []tasks.Work{{Queue: tasks.Expiry, Steps: []tasks.Step{t.retention(nil)}}}, nil
+	return []tasks.Work{{Queue: tasks.Expiry, Steps: []tasks.Step{t.newRetentionStep(nil)}}}, nil
 }

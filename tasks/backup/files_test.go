@@ -13,7 +13,7 @@ func TestFilesAreFoundOneByOneWhereOutputIsNotSet(t *testing.T) {
 		l.days(4, "full")
 		l.server.RemoveFile(l.files("")[0])
 		l.run("full")
-		l.expectFacts(fileFact, 4)
+		l.expectRecords(l.kept(), 4)
 		l.run("full", "keep_chains: 2")
 		l.expectFiles("", 2)
 	})

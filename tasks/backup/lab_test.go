@@ -9,11 +9,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/maintd/maintd/recovery"
+	"github.com/maintd/maintd/recovery/health"
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
+	"github.com/maintd/maintd/tasks/checkdb"
 	"github.com/maintd/maintd/tasks/tasktest"
 )
 
@@ -105,13 +109,47 @@ func (l *lab) deny(permissions ...string) {
 	l.server.Change(func(s *estate.Server) { s.Denied = permissions })
 }
 
-// records lists maintd's backups of Shop, oldest first.
-func (l *lab) records(kind string) []record {
+var shopAnywhere = recovery.Key{Database: "Shop"}
+
+// shareState gives the lab the state of another.
+func (l *lab) shareState(other *lab) {
+	l.Base.Memory = other.Base.Memory
+	l.Base.Backups = other.Base.Backups
+}
+
+func (l *lab) read(records []recovery.Record, err error) []recovery.Record {
 	l.t.Helper()
-	records, err := recallRecords(l.Base.Memory, "", "Shop", kind)
 	l.must(err)
-	slices.SortFunc(records, func(a, b record) int { return a.Recorded.Compare(b.Recorded) })
 	return records
+}
+
+// kept lists maintd's backups of Shop, oldest first, as do latest, unusable and attempts.
+func (l *lab) kept() []recovery.Record { return l.read(l.Base.Backups.Kept(shopAnywhere)) }
+
+func (l *lab) latest() []recovery.Record { return l.read(l.Base.Backups.Latest(shopAnywhere)) }
+
+func (l *lab) unusable() []recovery.Record { return l.read(l.Base.Backups.Unusable(shopAnywhere)) }
+
+func (l *lab) attempts() (records []recovery.Record) {
+	attempts, err := l.Base.Backups.Attempts(recovery.Key{})
+	for _, a := range attempts {
+		records = append(records, a.Record)
+	}
+	return l.read(records, err)
+}
+
+func (l *lab) agesFromServer() ([]health.Age, error) {
+	in := l.Base
+	server := health.Server{Pool: in.Pool, Instance: in.Instance, Peers: in.Peers, Limits: in.MaxAge}
+	server.Catalog = in.Backups
+	server.Checks = checkdb.Findings(in.Memory)
+	return server.Ages(l.t.Context())
+}
+
+func (l *lab) agesFromRecord() ([]health.Age, error) {
+	record, err := health.ReadRecord(l.Base.Backups, checkdb.Findings(l.Base.Memory))
+	l.must(err)
+	return record.Ages("", l.Base.MaxAge, time.Now())
 }
 
 // files lists the paths that hold part.
@@ -131,10 +169,10 @@ func (l *lab) expectFiles(part string, want int) {
 	}
 }
 
-func (l *lab) expectFacts(kind string, want int) {
+func (l *lab) expectRecords(got []recovery.Record, want int) {
 	l.t.Helper()
-	if got, _ := l.Base.Memory.Recall("", "", kind); len(got) != want {
-		l.t.Errorf("%d facts of kind %s, want %d", len(got), kind, want)
+	if len(got) != want {
+		l.t.Errorf("%d records, want %d: %+v", len(got), want, got)
 	}
 }
 
@@ -159,16 +197,16 @@ func (l *lab) crashIn(task *Task, in tasks.Input, step tasks.Step, after time.Du
 	_, _ = task.Run(ctx, tasks.Execution{Input: in, Step: step, Session: s, Sent: func(string) {}})
 }
 
-func (l *lab) fromServer(r Restore) (Script, error) {
-	return ScriptFromServer(l.t.Context(), l.Base.Pool, l.Base.Peers, Own{Memory: l.Base.Memory}, r)
+func (l *lab) fromServer(r restore.Request) (restore.Script, error) {
+	return restore.FromServer(l.t.Context(), l.Base.Pool, l.Base.Peers, restore.Own{Catalog: l.Base.Backups}, r)
 }
 
-func (l *lab) fromRecord(r Restore) (Script, error) {
-	return ScriptFromRecord(l.Base.Memory, l.Base.Server.Name, r)
+func (l *lab) fromRecord(r restore.Request) (restore.Script, error) {
+	return restore.FromRecord(l.Base.Backups, l.Base.Server.Name, r)
 }
 
 // restored runs a script for a new database, and counts the transactions in it.
-func (l *lab) restored(script Script) (int, error) {
+func (l *lab) restored(script restore.Script) (int, error) {
 	defer func() { _ = l.exec("DROP DATABASE " + sqlserver.Name(script.Database)) }()
 	if err := l.exec(script.SQL); err != nil {
 		return 0, fmt.Errorf("%w\n%s", err, script.SQL)
@@ -182,8 +220,8 @@ func (l *lab) restored(script Script) (int, error) {
 // expectRestores checks that the scripts from msdb and from the record both restore all that the database holds.
 func (l *lab) expectRestores(database string) {
 	l.t.Helper()
-	for _, build := range []func(Restore) (Script, error){l.fromServer, l.fromRecord} {
-		script, err := build(Restore{Database: database, As: "Copy"})
+	for _, build := range []func(restore.Request) (restore.Script, error){l.fromServer, l.fromRecord} {
+		script, err := build(restore.Request{Database: database, As: "Copy"})
 		l.must(err)
 		commits, err := l.restored(script)
 		if l.must(err); commits != l.server.Commits(database) {

@@ -5,23 +5,14 @@ import (
 	"database/sql"
 	"time"
 
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/msdb"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
-
-// lag is what a restore must know of a backup that a secondary replica took. It
-// holds only what that replica had applied, with the times of the primary's clock.
-type lag struct {
-	// Primary is what the primary's clock showed just after it, in its zone. It is zero if the primary did not tell.
-	Primary time.Time `json:"primary,omitzero"`
-	// Holds is the time up to which it has every transaction, or zero if that is not known.
-	Holds time.Time `json:"holds,omitzero"`
-	// Replicas names the group's other replicas, where the primary did not tell.
-	Replicas []string `json:"replicas,omitempty"`
-}
 
 // position is how far a replica has come. It is zero if the replica did not tell.
 type position struct {
@@ -50,7 +41,7 @@ func readPosition(ctx context.Context, pool *sqlserver.Pool, database string) po
 	if err != nil || len(rows) == 0 {
 		return position{}
 	}
-	rows[0].now = serverTime(rows[0].now, rows[0].utc)
+	rows[0].now = msdb.ServerTime(rows[0].now, rows[0].utc)
 	return rows[0].position
 }
 
@@ -60,7 +51,7 @@ func (p position) isSecondary(db tasks.Database) bool {
 }
 
 // measureLag asks the primary about a backup that has ended, and that began at a position.
-func measureLag(ctx context.Context, in tasks.Input, began position) *lag {
+func measureLag(ctx context.Context, in tasks.Input, began position) *recovery.Lag {
 	names, _ := sqlserver.Glance(ctx, in.Pool, groupViews, func(ctx context.Context, s *sqlserver.Session) ([]string, error) {
 		return inventory.ReplicaNames(ctx, s, in.Database.Name)
 	})
@@ -69,16 +60,16 @@ func measureLag(ctx context.Context, in tasks.Input, began position) *lag {
 		if !primary.primary {
 			continue
 		}
-		found := &lag{Primary: primary.now}
+		found := &recovery.Lag{Primary: primary.now}
 		switch {
 		case !began.committedAt.Valid:
 		case began.commit == primary.commit:
 			found.Holds = began.now
 		default:
-			found.Holds = value.Earliest(began.now, inZone(began.committedAt.Time, offsetOf(primary.now)))
+			found.Holds = value.Earliest(began.now, msdb.InZone(began.committedAt.Time, msdb.OffsetOf(primary.now)))
 		}
 		found.Holds = found.Holds.Truncate(time.Second)
 		return found
 	}
-	return &lag{Replicas: names}
+	return &recovery.Lag{Replicas: names}
 }

@@ -2,7 +2,6 @@ package backup
 
 import (
 	"cmp"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -18,6 +17,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/media"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -28,17 +28,8 @@ const (
 
 var (
 	// A token takes the separator before it along when it is empty.
-	token        = regexp.MustCompile(`([_$-]?)\{([^{}]*)\}`)
-	reservedName = regexp.MustCompile(`(?i)^(con|prn|aux|nul|com\d|lpt\d)(\.|$)`)
-	tagged       = regexp.MustCompile(`_m[0-9a-f]{12}\.[\w-]+$`)
+	token = regexp.MustCompile(`([_$-]?)\{([^{}]*)\}`)
 )
-
-// newTag returns what makes a file's name unique, whatever the template and the clock.
-func newTag() string {
-	random := make([]byte, 6)
-	rand.Read(random)
-	return fmt.Sprintf("m%x", random)
-}
 
 // naming is all that the names of one backup's files are made from.
 type naming struct {
@@ -50,8 +41,12 @@ type naming struct {
 	stripes int
 }
 
-// paths lists the stripes of each copy.
-func (n naming) paths() ([][]string, error) {
+func (t *Task) naming(in tasks.Input, step intent, at time.Time, tag string) naming {
+	return naming{Task: t, in: in, site: step.Site, at: at, tag: tag, stripes: t.stripes(in.Server, step.Size)}
+}
+
+// copies lists the stripes of each copy.
+func (n naming) copies() ([][]string, error) {
 	var copies [][]string
 	for _, roots := range [][]string{n.roots(n.site.Directory), n.Mirror} {
 		if len(roots) == 0 {
@@ -74,7 +69,7 @@ func (n naming) paths() ([][]string, error) {
 func (n naming) path(root string, stripe int) (string, error) {
 	build := func(longest int) (path string, fits bool) {
 		parts := n.components(longest, stripe)
-		path = trimSeparator(root) + separator(root) + strings.Join(parts, separator(root))
+		path = media.TrimSeparator(root) + media.Separator(root) + strings.Join(parts, media.Separator(root))
 		return path, pathLength(path) <= maxPath && !slices.ContainsFunc(parts, func(part string) bool { return len(part) > maxComponent })
 	}
 	if path, fits := build(math.MaxInt); fits {
@@ -96,11 +91,11 @@ func (n naming) path(root string, stripe int) (string, error) {
 func (n naming) shorten(name string, longest int) string {
 	hash := sha256.Sum256([]byte(name))
 	ending := fmt.Sprintf("~~%x", hash[:4])
-	if whole := escape(name, n.medium()); len(whole) <= max(longest, len(ending)) {
+	if whole := media.Escape(name, n.medium()); len(whole) <= max(longest, len(ending)) {
 		return whole
 	}
 	letters := []rune(name)
-	start := func(count int) string { return escape(string(letters[:count]), n.medium()) }
+	start := func(count int) string { return media.Escape(string(letters[:count]), n.medium()) }
 	tooMany := sort.Search(len(letters), func(count int) bool { return len(start(count))+len(ending) > longest })
 	return start(max(tooMany-1, 0)) + ending
 }
@@ -177,26 +172,6 @@ func (n naming) values(longest, stripe int) map[string]string {
 	}
 }
 
-// escape writes what a file name cannot hold as ~ and two hex digits. It
-// escapes ~ too, so that no two names come out alike.
-func escape(name string, on medium) string {
-	var b strings.Builder
-	for i, r := range name {
-		atEdge := i == 0 || i == len(name)-1
-		unsafe := strings.ContainsRune(`\/:*?"<>|~[]`, r) || unicode.IsControl(r) ||
-			atEdge && (r == ' ' || r == '.') || i == 0 && reservedName.MatchString(name) ||
-			on != disk && (r > unicode.MaxASCII || strings.ContainsRune(" #%&+;=^`{}", r))
-		if !unsafe {
-			b.WriteRune(r)
-			continue
-		}
-		for _, octet := range []byte(string(r)) {
-			fmt.Fprintf(&b, "~%02X", octet)
-		}
-	}
-	return b.String()
-}
-
 func checkTemplate(template string, folder bool) error {
 	known := naming{Task: &Task{}}.values(0, 0)
 	for _, part := range token.FindAllStringSubmatch(template, -1) {
@@ -218,29 +193,6 @@ func checkTemplate(template string, folder bool) error {
 
 func splitFolder(template string) []string {
 	return strings.FieldsFunc(template, func(r rune) bool { return r == '/' || r == '\\' })
-}
-
-// separator follows the form of the path, since the server's system need not be maintd's.
-func separator(path string) string {
-	if strings.HasPrefix(path, "/") || mediumOf(path) != disk {
-		return "/"
-	}
-	return `\`
-}
-
-// Join adds a name to a directory on the server.
-func Join(directory, name string) string {
-	return trimSeparator(directory) + separator(directory) + name
-}
-
-// IsAbsolute reports whether a path on the server starts at a drive, a share or the root.
-func IsAbsolute(path string) bool { return absolutePath.MatchString(path) }
-
-func trimSeparator(path string) string { return strings.TrimRight(path, `\/`) }
-
-// parent is the directory that holds path, or empty at the top.
-func parent(path string) string {
-	return path[:max(strings.LastIndexAny(path, `\/`), 0)]
 }
 
 func pathLength(path string) int { return len(utf16.Encode([]rune(path))) }

@@ -1,10 +1,11 @@
 package backup
 
 import (
-	"strings"
 	"time"
 
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/media"
 	"github.com/maintd/maintd/value"
 )
 
@@ -70,34 +71,19 @@ func (t *Task) policy() chain.Policy {
 	return chain.Policy{Keep: time.Duration(t.Keep), Chains: t.KeepChains}
 }
 
-func (t *Task) retains() bool { return t.policy() != chain.Policy{} }
+func (t *Task) terms() recovery.Terms {
+	return recovery.Terms{Policy: t.policy(), Type: t.Type, CopyOnly: t.CopyOnly}
+}
+
+func (t *Task) retains() bool { return t.terms().Retains() }
 
 func (t *Task) encrypts() bool { return t.Certificate != "" || t.AsymmetricKey != "" }
 
-// medium is a kind of storage. One backup cannot mix them.
-type medium int
-
-const (
-	disk medium = iota
-	azure
-	s3
-)
-
-func mediumOf(path string) medium {
-	switch scheme, _, _ := strings.Cut(strings.ToLower(path), "://"); {
-	case !strings.Contains(path, "://"):
-		return disk
-	case scheme == "s3":
-		return s3
-	}
-	return azure
-}
-
-func (t *Task) medium() medium {
+func (t *Task) medium() media.Medium {
 	if len(t.URL) == 0 {
-		return disk
+		return media.Disk
 	}
-	return mediumOf(t.URL[0])
+	return media.Of(t.URL[0])
 }
 
 // roots lists the directories or URLs of the first copy.

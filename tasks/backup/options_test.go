@@ -64,7 +64,7 @@ func pathsOf(t testing.TB, options, server string, db tasks.Database) ([][]strin
 	o := job(t, options)
 	at := time.Date(2027, 3, 4, 5, 6, 7, 0, time.FixedZone("", 3600))
 	in := tasks.Input{Server: sqlserver.Server{Name: server}, Database: db}
-	return naming{o, in, site{Directory: `D:\`, Cluster: "CL"}, at, "TAG", o.stripes(in.Server, 0)}.paths()
+	return naming{o, in, site{Directory: `D:\`, Cluster: "CL"}, at, "TAG", o.stripes(in.Server, 0)}.copies()
 }
 
 func TestNames(t *testing.T) {
@@ -129,32 +129,6 @@ func TestStripesFollowTheSize(t *testing.T) {
 	} {
 		if got := job(t, c.options).stripes(sqlserver.Server{}, c.size); got != c.want {
 			t.Errorf("%s at %v: %d files, want %d", c.options, c.size, got, c.want)
-		}
-	}
-}
-
-func TestOverdue(t *testing.T) {
-	now := time.Now()
-	ago := func(d time.Duration) time.Time { return now.Add(-d) }
-	limits := tasks.MaxAge{Full: value.Duration(8 * day), Diff: value.Duration(2 * day), Log: value.Duration(2 * time.Hour), Check: value.Duration(15 * day)}
-	for i, c := range []struct {
-		age  Age
-		want string
-	}{
-		{Age{NeedsLog: true}, "no full backup"},
-		{Age{Exempt: "offline"}, ""},
-		{Age{Full: ago(9 * day), Diff: ago(day)}, "the last full backup is 9d old, above 8d"},
-		{Age{Full: ago(5 * day), Diff: ago(day)}, ""},
-		{Age{Full: ago(5 * day)}, "the last full or differential backup is 5d old, above 2d"},
-		{Age{Full: ago(5 * day), unchanging: true}, ""},
-		{Age{Full: ago(time.Hour), NeedsLog: true}, ""},
-		{Age{Full: ago(day), NeedsLog: true}, "no log backup"},
-		{Age{Full: ago(time.Hour), Log: ago(day), NeedsLog: true}, "the last log backup is 1d old, above 2h"},
-		{Age{Full: now, checkDue: ago(day)}, ""},
-		{Age{Full: now, checkDue: ago(20 * day)}, "no good integrity check"},
-	} {
-		if c.age.judge(limits, now); strings.Join(c.age.Overdue, "; ") != c.want {
-			t.Errorf("case %d: %q, want %q", i, c.age.Overdue, c.want)
 		}
 	}
 }

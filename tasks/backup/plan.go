@@ -9,7 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/media"
+	"github.com/maintd/maintd/recovery/msdb"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
@@ -69,13 +72,13 @@ type planner struct {
 	*Task
 	in      tasks.Input
 	session *sqlserver.Session
-	state   state
+	state   msdb.ChainState
 	plan    tasks.Plan
 }
 
 func (p *planner) decide(ctx context.Context) (err error) {
 	db := p.in.Database
-	if p.state, err = readState(ctx, p.session, db.Name); err != nil {
+	if p.state, err = msdb.ReadChainState(ctx, p.session, db.Name); err != nil {
 		return err
 	}
 	if p.Type == chain.Log && !p.IncludeLogShipped {
@@ -94,7 +97,7 @@ func (p *planner) decide(ctx context.Context) (err error) {
 	if p.Type == chain.Diff && db.InstanceMaster() {
 		return p.addFull(ctx, "master allows only full backups", false)
 	}
-	if p.Type == chain.Log && db.ReadOnly && p.state.logStart == "" {
+	if p.Type == chain.Log && db.ReadOnly && p.state.LogStart == "" {
 		return p.skip("the database is read-only and has no log chain", false)
 	}
 
@@ -103,7 +106,7 @@ func (p *planner) decide(ctx context.Context) (err error) {
 		return err
 	}
 	if missing != "" {
-		if err := p.withoutBase(ctx, missing); err != nil || p.Type == chain.Diff || p.state.logStart == "" {
+		if err := p.withoutBase(ctx, missing); err != nil || p.Type == chain.Diff || p.state.LogStart == "" {
 			return err
 		}
 		// The log can be backed up all the same, and must not wait for the full backup.
@@ -135,11 +138,11 @@ func (p *planner) shipped(ctx context.Context) (bool, error) {
 	if err == nil || sqlserver.Denied(err) || ctx.Err() != nil {
 		return shipped, err
 	}
-	own, err := recallRecords(p.in.Memory, groupScope(p.in), p.in.Database.Name, latestFact)
+	own, err := p.in.Backups.Latest(groupKeyOf(p.in))
 	if err != nil {
 		return false, err
 	}
-	if slices.ContainsFunc(own, func(r record) bool { return r.Fork() == p.state.fork && !r.Last.Before(p.state.logStart) }) {
+	if slices.ContainsFunc(own, func(r recovery.Record) bool { return r.Fork() == p.state.Fork && !r.Last.Before(p.state.LogStart) }) {
 		return false, nil
 	}
 	return read(ctx, p.session)
@@ -150,7 +153,9 @@ func (p *planner) missingBaseNow(ctx context.Context) (string, error) {
 	if p.Type != chain.Log {
 		return p.missingBase(ctx, p.session, p.in, p.state)
 	}
-	missing, err := p.findBase(ctx, p.in, p.state, func(read fullReader) ([]backup, error) { return sqlserver.Glance(ctx, p.in.Pool, "msdb", read) })
+	missing, err := p.findBase(ctx, p.in, p.state, func(read fullReader) ([]msdb.Listed, error) {
+		return sqlserver.Glance(ctx, p.in.Pool, "msdb", read)
+	})
 	if err != nil && ctx.Err() == nil {
 		p.plan.Warnings = append(p.plan.Warnings, "cannot tell whether each log chain starts from a full backup: "+err.Error())
 		return "", nil
@@ -193,7 +198,7 @@ func (p *planner) onSecondary(ctx context.Context) error {
 	if reason := p.notOnSecondary(p.in); reason != "" {
 		return p.leaveToReplica(ctx, reason)
 	}
-	if p.Type == chain.Log && p.state.fork.ID != "" && p.state.logStart == "" {
+	if p.Type == chain.Log && p.state.Fork.ID != "" && p.state.LogStart == "" {
 		return p.leaveToReplica(ctx, noChain+", which only a full backup on the primary can start")
 	}
 	if p.in.Database.Forwarder {
@@ -214,7 +219,7 @@ func (p *planner) leaveToReplica(ctx context.Context, reason string) error {
 	if err != nil {
 		return err
 	}
-	p.plan.Facts = append(p.plan.Facts, found.fact(p.in))
+	p.plan.Backups = append(p.plan.Backups, keyOf(p.in).SetEvidence(found))
 	switch taken := p.takenInTime(p.in, found); {
 	case taken != "":
 		p.plan.Work, err = p.expiryOfEarlier(p.in)
@@ -260,26 +265,26 @@ func (p *planner) addOwnType(ctx context.Context, step intent, reason string) er
 	step.Type = p.Type
 	switch {
 	case p.Type == chain.Full:
-		step.Size = p.state.size
+		step.Size = p.state.Size
 	case !known:
 	case p.Type == chain.Log:
-		age := p.state.now.Sub(c.lastLog)
+		age := p.state.Now.Sub(c.lastLog)
 		if c.log < p.MinLogSize && age >= 0 && age < time.Duration(p.MaxLogInterval) {
 			return p.skip(fmt.Sprintf("less than %v of log since the backup %s ago", p.MinLogSize, value.Rough(age)), false)
 		}
-		step.Size = max(c.log, pageSize)
+		step.Size = max(c.log, msdb.PageSize)
 	case c.allocated < p.FullIfSmaller:
 		return p.addFull(ctx, fmt.Sprintf("the database is smaller than %v", p.FullIfSmaller), false)
 	case p.FullIfChanged > 0 && c.modified*100 >= c.allocated*value.Size(p.FullIfChanged):
 		return p.addFull(ctx, fmt.Sprintf("%d%% of the database has changed", c.modified*100/max(c.allocated, 1)), false)
 	default:
-		step.Size = max(c.modified, pageSize)
+		step.Size = max(c.modified, msdb.PageSize)
 	}
 	return p.add(ctx, step, reason)
 }
 
 func (p *planner) addFull(ctx context.Context, why string, forBase bool) error {
-	return p.add(ctx, intent{Type: chain.Full, Size: p.state.size, ForBase: forBase}, fmt.Sprintf("in place of a %s backup: %s", p.Type, why))
+	return p.add(ctx, intent{Type: chain.Full, Size: p.state.Size, ForBase: forBase}, fmt.Sprintf("in place of a %s backup: %s", p.Type, why))
 }
 
 func (p *planner) add(ctx context.Context, step intent, reason string) (err error) {
@@ -287,7 +292,7 @@ func (p *planner) add(ctx context.Context, step intent, reason string) (err erro
 	if problem := o.unsupported(p.in.Server); problem != "" {
 		return p.skip(problem, true)
 	}
-	if p.state.encrypted && p.in.Server.Edition == sqlserver.AzureInstance {
+	if p.state.Encrypted && p.in.Server.Edition == sqlserver.AzureInstance {
 		ids, err := readServiceManaged(ctx, p.session)
 		if err != nil {
 			return err
@@ -298,18 +303,19 @@ func (p *planner) add(ctx context.Context, step intent, reason string) (err erro
 		}
 	}
 	// Without a size, a guess keeps the larger databases first.
-	size := cmp.Or(step.Size, p.state.size/20)
-	step.ID, step.Encrypted = newTag(), p.state.encrypted
+	size := cmp.Or(step.Size, p.state.Size/20)
+	step.ID = media.NewTag()
+	step.Encrypted = p.state.Encrypted
 	if step.Size, err = p.sizeToStripe(ctx, o, step.Size); err != nil {
 		return err
 	}
 	if step.Site, err = o.readSite(ctx, p.session, p.in, p.state); err != nil {
 		return err
 	}
-	if _, err := (naming{o, p.in, step.Site, p.state.now, step.ID, o.stripes(p.in.Server, step.Size)}).paths(); err != nil {
+	if _, err := o.naming(p.in, step, p.state.Now, step.ID).copies(); err != nil {
 		return err
 	}
-	steps := []tasks.Step{{Kind: "backup-" + string(step.Type), Reason: reason, Pages: int64(size / pageSize), Intent: tasks.Encode(step)}}
+	steps := []tasks.Step{{Kind: "backup-" + string(step.Type), Reason: reason, Pages: int64(size / msdb.PageSize), Intent: tasks.Encode(step)}}
 	if p.in.Preview && o.Verify {
 		steps = append(steps, tasks.Step{Kind: verifyStep, Pages: steps[0].Pages, Intent: steps[0].Intent})
 	}
@@ -327,23 +333,25 @@ func (p *planner) preview(ctx context.Context) error {
 	if !p.retains() || len(p.plan.Work) == 0 {
 		return nil
 	}
-	var planned []record
+	var planned []recovery.Record
 	if p.plan.Work[0].Steps[0].Kind == "backup-"+string(chain.Full) {
-		fork := p.state.fork
-		full := chain.Set{ID: "planned", Type: chain.Full, CopyOnly: p.optionsFor(chain.Full, p.in).CopyOnly, First: chain.Highest, Last: chain.Highest,
-			Family: fork.Family, FirstFork: fork.ID, LastFork: fork.ID, Finished: p.state.now}
-		planned = append(planned, record{backup: backup{Set: full}, Job: p.in.Job, Group: p.in.Database.Group, Recorded: p.in.Now})
+		fork := p.state.Fork
+		full := chain.Set{ID: "planned", Type: chain.Full, CopyOnly: p.optionsFor(chain.Full, p.in).CopyOnly,
+			First: chain.Highest, Last: chain.Highest, Family: fork.Family, FirstFork: fork.ID, LastFork: fork.ID, Finished: p.state.Now}
+		planned = append(planned, recovery.Record{
+			Backup: recovery.Backup{Set: full}, Job: p.in.Job, Group: p.in.Database.Group, Recorded: p.in.Now,
+		})
 	}
-	verdict, err := p.judge(ctx, p.session, p.in, planned)
+	verdict, err := p.retentionOf(p.in).Judge(ctx, p.session, planned)
 	if err != nil {
 		return err
 	}
-	p.plan.Warnings = append(p.plan.Warnings, verdict.warnings(p.in.Database)...)
+	p.plan.Warnings = append(p.plan.Warnings, verdict.Warnings(p.in.Database.Name)...)
 	last := &p.plan.Work[len(p.plan.Work)-1]
 	if last.Steps[0].Kind == retentionStep {
 		last.Steps = nil
 	}
-	last.Steps = append(last.Steps, p.retention(verdict.paths()))
+	last.Steps = append(last.Steps, p.newRetentionStep(recovery.PathsOf(verdict.Expired)))
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/tasks"
@@ -28,9 +29,9 @@ func TestTheAgesOfEachKindOfSystemDatabase(t *testing.T) {
 			l.must(l.Run(l.use("logs", "type: log"), database).Err)
 			time.Sleep(3 * day)
 			l.Base.MaxAge = tasks.MaxAge{Diff: value.Duration(day), Log: value.Duration(day)}
-			fromServer, err := AgesFromServer(l.t.Context(), l.Base)
+			fromServer, err := l.agesFromServer()
 			l.must(err)
-			fromRecord, err := AgesFromRecord(l.Base.Memory, "", l.Base.MaxAge, time.Now())
+			fromRecord, err := l.agesFromRecord()
 			l.must(err)
 			var overdue []string
 			for _, age := range append(fromServer, fromRecord...) {
@@ -51,7 +52,7 @@ func TestNoAgeLimitAppliesOnAmazonRDS(t *testing.T) {
 	e.Server.AmazonRDS = true
 	inLab(t, e, func(l *lab) {
 		l.Base.MaxAge = tasks.MaxAge{Full: value.Duration(day)}
-		ages, err := AgesFromServer(l.t.Context(), l.Base)
+		ages, err := l.agesFromServer()
 		l.must(err)
 		l.says(ages, "Shop", "Amazon RDS takes its backups")
 		for _, age := range ages {
@@ -65,13 +66,13 @@ func TestNoAgeLimitAppliesOnAmazonRDS(t *testing.T) {
 func TestAContainedMasterIsNeverRestoredOverTheInstances(t *testing.T) {
 	inLab(t, contained("AG"), func(l *lab) {
 		l.must(l.Run(l.use("full", ""), "master").Err)
-		for _, build := range []func(Restore) (Script, error){l.fromServer, l.fromRecord} {
-			_, err := build(Restore{Database: "master"})
+		for _, build := range []func(restore.Request) (restore.Script, error){l.fromServer, l.fromRecord} {
+			_, err := build(restore.Request{Database: "master"})
 			l.says(err, "--as", "AG_master")
 		}
 		l.server.Commit("master")
 		l.must(l.Run(l.use("logs", "type: log"), "master").Err)
-		script, err := l.fromServer(Restore{Database: "master", As: "AG_master"})
+		script, err := l.fromServer(restore.Request{Database: "master", As: "AG_master"})
 		l.must(err)
 		l.says(script.SQL, "RESTORE DATABASE [AG_master]", "RESTORE LOG [AG_master]")
 	})
@@ -81,7 +82,7 @@ func TestAContainedMastersBackupsDoNotReplaceTheInstances(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		network := &simulator.Network{}
 		instance, listener := newLab(t, contained(""), network), newLab(t, contained("AG"), network)
-		listener.Base.Memory = instance.Base.Memory
+		listener.shareState(instance)
 		for _, l := range []*lab{instance, listener, listener} {
 			l.must(l.Run(l.use("full", `directory: '\\nas\b', keep_chains: 1`), "master").Err)
 			time.Sleep(day)

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
-	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
 
@@ -134,7 +134,7 @@ func (s *saga) runJob(name string) {
 	s.tell("%s: %s %v", name, kinds(r), r.Err)
 	// A data backup is a point of its own, also in simple recovery.
 	if ran := kinds(r); r.Err == nil && (strings.HasPrefix(ran, "full") || strings.HasPrefix(ran, "diff")) {
-		latest, err := tasks.Recall[record](s.Input("Shop"), latestFact)
+		latest, err := s.Base.Backups.Latest(shopAnywhere)
 		s.must(err)
 		for _, written := range latest {
 			if written.Type != "log" && strings.Contains(r.Attempts[0].Statements[0], written.Tag) {
@@ -199,7 +199,7 @@ func (s *saga) restoreOver() {
 	}
 	p := proved[s.random.IntN(len(proved))]
 	s.tell("restore to %v", p.at)
-	script, err := s.fromServer(Restore{Database: "Shop", To: p.at})
+	script, err := s.fromServer(restore.Request{Database: "Shop", To: p.at})
 	s.must(err)
 	s.must(s.exec(script.SQL))
 }
@@ -243,11 +243,11 @@ func (s *saga) check() {
 // prove has the simulator restore a point. Every script that maintd gives must work.
 func (s *saga) prove(p *point) bool {
 	p.proof = nil
-	sources := []func(Restore) (Script, error){s.fromServer, s.fromRecord}
+	sources := []func(restore.Request) (restore.Script, error){s.fromServer, s.fromRecord}
 	s.random.Shuffle(2, func(i, j int) { sources[i], sources[j] = sources[j], sources[i] })
 	for _, build := range sources {
-		script, err := build(Restore{"Shop", p.at, "Copy"})
-		if err != nil || script.Backups[len(script.Backups)-1].Tail || slices.Contains(script.Notes, forkNote) {
+		script, err := build(restore.Request{Database: "Shop", To: p.at, As: "Copy"})
+		if err != nil || script.Backups[len(script.Backups)-1].Tail || strings.Contains(script.SQL, "was itself restored during the last log backup") {
 			continue
 		}
 		if commits, err := s.restored(script); err != nil || commits != p.commits || script.Reaches.After(p.at) {
@@ -283,5 +283,5 @@ func (s *saga) finish() {
 	if s.pointsProved < 20 || kept == len(s.seen) || len(left) > 8 {
 		s.t.Errorf("%d points were proved; %d of %d files were kept, and in the end %+v", s.pointsProved, kept, len(s.seen), left)
 	}
-	s.expectFacts(attemptFact, 0)
+	s.expectRecords(s.attempts(), 0)
 }

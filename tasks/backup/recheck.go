@@ -6,15 +6,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/msdb"
 	"github.com/maintd/maintd/tasks"
 )
 
 // recheckInterval outlasts a verification, so that a log job does not queue behind one.
 const recheckInterval = 24 * time.Hour
-
-// inDoubt reports a backup whose verification was asked for, and has neither passed nor found damage.
-func (r record) inDoubt() bool { return r.Unverified && r.Unusable == "" && len(r.Damaged) == 0 }
 
 // addRecheck has a full backup in doubt verified again, if this job relies on it.
 // The step goes to the queue of full backups, where it cannot run beside the first verification.
@@ -22,16 +21,21 @@ func (p *planner) addRecheck() error {
 	if p.Type == chain.Full || len(p.plan.Work) == 0 {
 		return nil
 	}
-	full, found, err := recallOne[record](p.in, latestFact, string(chain.Full))
-	if !found || err != nil || !full.inDoubt() || full.Fork() != p.state.fork {
+	latest, err := p.in.Backups.Latest(keyOf(p.in))
+	at := slices.IndexFunc(latest, func(r recovery.Record) bool { return r.Type == chain.Full && !r.CopyOnly })
+	if at < 0 {
 		return err
 	}
-	recheck := tasks.Step{Kind: verifyStep, Target: full.Copies[0][0], Reason: "its verification has not passed",
-		Pages: int64(p.state.size / pageSize), Intent: tasks.Encode(intent{Backup: &full, Recheck: true})}
+	full := latest[at]
+	if full.Gone || !full.InDoubt() || full.Fork() != p.state.Fork {
+		return nil
+	}
+	recheck := tasks.Step{Kind: verifyStep, Target: full.Path(), Reason: "its verification has not passed",
+		Pages: int64(p.state.Size / msdb.PageSize), Intent: tasks.Encode(intent{Backup: &full, Recheck: true})}
 	first := &p.plan.Work[0]
-	due := p.in.Now.Sub(cmp.Or(full.Rechecked, full.Recorded)) > recheckInterval || full.ofFormat1() && full.Rechecked.IsZero()
+	due := p.in.Now.Sub(cmp.Or(full.Rechecked, full.Recorded)) > recheckInterval || full.OfFirstRelease() && full.Rechecked.IsZero()
 	switch kind := first.Steps[0].Kind; {
-	case kind == "backup-"+string(chain.Diff) && p.state.isBase(full.backup):
+	case kind == "backup-"+string(chain.Diff) && p.state.IsBase(full.Backup):
 		first.Steps = slices.Insert(first.Steps, 0, recheck)
 	case kind == "backup-"+string(chain.Log) && due:
 		p.plan.Work = append(p.plan.Work, tasks.Work{Queue: tasks.Backups, Steps: []tasks.Step{recheck}})
@@ -40,22 +44,22 @@ func (p *planner) addRecheck() error {
 }
 
 // recheck fails only for damage. What else keeps a backup from being verified has failed its own job.
-func (t *Task) recheck(ctx context.Context, x tasks.Execution, full record) (tasks.Result, error) {
+func (t *Task) recheck(ctx context.Context, x tasks.Execution, full recovery.Record) (tasks.Result, error) {
 	r := t.runner(x)
-	kept, found, err := recallOne[record](x.Input, fileFact, full.Tag)
+	kept, found, err := x.Backups.Find(r.key, full.Tag)
 	if err != nil {
 		return r.result, err
 	}
-	if !found || !kept.inDoubt() {
+	if !found || !kept.InDoubt() {
 		r.result.Skipped = "it needs no verification any more"
-		// State format 1 did not note a pass in the latest record.
-		return r.result, r.amendLatest(full, func(latest *record) { latest.Unverified = false })
+		return r.result, nil
 	}
 	damaged, failure := r.verifyCopies(ctx, kept)
-	if damaged || failure == nil || r.files.broken(ctx) {
+	if damaged || failure == nil || r.files.Broken(ctx) {
 		return r.result, failure
 	}
-	r.result.Skipped = kept.Copies[0][0] + " still cannot be verified: " + failure.Error()
+	r.result.Skipped = kept.Path() + " still cannot be verified: " + failure.Error()
 	r.warn(r.result.Skipped)
-	return r.result, r.amendLatest(full, func(latest *record) { latest.Rechecked = x.Now })
+	r.change(r.key.SetRechecked(full.Tag, x.Now))
+	return r.result, nil
 }

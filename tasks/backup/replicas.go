@@ -2,35 +2,19 @@ package backup
 
 import (
 	"context"
-	"slices"
-	"strings"
 	"time"
 
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/sqlserver"
-	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 )
 
-// How long a run waits for another replica to let it in: before a backup, and
-// where nothing waits. It does so once, however many databases ask.
-const (
-	backupPatience = 3 * time.Second
-	expiryPatience = 15 * time.Second
-)
+// backupPatience is how long a run waits for another replica to let it in before
+// a backup. It does so once, however many databases ask.
+const backupPatience = 3 * time.Second
 
-// allReplicas reaches the database's other replicas, for a caller who needs every one.
-func allReplicas(ctx context.Context, s *sqlserver.Session, in tasks.Input) ([]inventory.Replica, error) {
-	if !in.Database.Replicated || in.Server.ContainedGroup != "" { // a contained group's replicas share their msdb
-		return nil, nil
-	}
-	return in.Others().ReachEvery(ctx, s, in.Database)
-}
-
-// allowedOnSecondary holds for every version of Enterprise edition. Other backups stay on the primary.
-func (t *Task) allowedOnSecondary() bool {
-	return t.Type == chain.Full && t.CopyOnly || t.Type == chain.Log && !t.CopyOnly
-}
+func (t *Task) allowedOnSecondary() bool { return recovery.AllowedOnSecondary(t.Type, t.CopyOnly) }
 
 // notOnSecondary says why the input's secondary never takes the job's backup, or is empty.
 func (t *Task) notOnSecondary(in tasks.Input) string {
@@ -65,25 +49,4 @@ JOIN sys.dm_hadr_availability_replica_states AS r ON r.replica_id = d.replica_id
 		return false, nil
 	}
 	return len(rows) > 0, err
-}
-
-// groupScope is the server to recall facts of: any, for a database that several hold.
-func groupScope(in tasks.Input) string {
-	if in.Database.Replicated {
-		return ""
-	}
-	return in.Instance
-}
-
-func onPool[T any](ctx context.Context, pool *sqlserver.Pool, read func(*sqlserver.Session) (T, error)) (found T, err error) {
-	s, err := pool.Catalog(ctx, "")
-	if err != nil {
-		return found, err
-	}
-	defer s.Release()
-	return read(s)
-}
-
-func containsFold(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
 }

@@ -9,11 +9,14 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config/configtest"
+	"github.com/maintd/maintd/recovery"
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
+	"github.com/maintd/maintd/state"
+	"github.com/maintd/maintd/state/statetest"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/checkdb"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 // days runs each of the jobs once a day.
@@ -49,7 +52,7 @@ func TestRetentionAcrossJobs(t *testing.T) {
 				t.Errorf("%+v: %d full and %d log backups", c, fulls, logs)
 			}
 			l.expectFiles("other.old", 1)
-			l.expectFacts(fileFact, c.fulls+c.logs)
+			l.expectRecords(l.kept(), c.fulls+c.logs)
 			l.expectRestores("Shop")
 		})
 	}
@@ -150,7 +153,7 @@ func TestFailedVerifyHoldsRetentionAndEndsTheBase(t *testing.T) {
 		l.says(l.try("full").Err, "error 3189")
 		l.says(l.run("log").Warnings, "last full backup failed")
 		l.expectFiles(".bak", 2)
-		script, err := l.fromRecord(Restore{Database: "Shop"})
+		script, err := l.fromRecord(restore.Request{Database: "Shop"})
 		if l.must(err); script.Backups[0].Files[0] != l.files(".bak")[0] {
 			t.Errorf("the script uses the damaged backup:\n%s", script.SQL)
 		}
@@ -191,7 +194,7 @@ func TestRecordsFollowFilesThatOthersDelete(t *testing.T) {
 			l.server.RemoveFile(path)
 		}
 		l.run("full")
-		l.expectFacts(fileFact, 3+1) // the log after the previous full stays on record
+		l.expectRecords(l.kept(), 3+1) // the log after the previous full stays on record
 	})
 }
 
@@ -232,7 +235,7 @@ func TestExpiryDeletesInBatches(t *testing.T) {
 			t.Errorf("it took %v", took)
 		}
 		l.expectFiles("", 1)
-		l.expectFacts(fileFact, 1)
+		l.expectRecords(l.kept(), 1)
 	})
 }
 
@@ -247,40 +250,36 @@ func TestFileThatABatchLeavesStaysOnRecord(t *testing.T) {
 		l.server.AddFile(stubborn) // without a header, xp_delete_file passes over it in silence
 		l.says(l.try("full").Err, "cannot delete "+stubborn)
 		l.expectFiles("", 2)
-		l.expectFacts(fileFact, 2)
+		l.expectRecords(l.kept(), 2)
 	})
-}
-
-// countingMemory counts the records of backups that are read.
-type countingMemory struct {
-	tasks.Memory
-	read int
-}
-
-func (m *countingMemory) Recall(server, database, kind string) ([]tasks.Fact, error) {
-	facts, err := m.Memory.Recall(server, database, kind)
-	if kind == fileFact {
-		m.read += len(facts)
-	}
-	return facts, err
 }
 
 func TestLogBackupsReadNoRecordsUntilSomethingCanExpire(t *testing.T) {
 	inLab(t, shop(), func(l *lab) {
-		memory := &countingMemory{Memory: l.Base.Memory}
-		l.Base.Memory = memory
+		store := statetest.Open(l.t, l.t.TempDir())
+		l.Base.Backups = recovery.NewCatalog(store)
+		// A read of any record but the latest ones fails while its list of damaged files is no list.
+		setDamaged := func(text string) {
+			l.must(store.Write(func(tx *state.Tx) error {
+				_, err := tx.Exec("UPDATE backups SET damaged = ? WHERE tag NOT IN (SELECT tag FROM latest_backups)", text)
+				return err
+			}))
+		}
 		l.use("log", "type: log, keep: 2h, verify: true")
 		l.use("full", "keep: 2h")
 		for _, name := range []string{"full", "log", "full", "log"} {
 			l.run(name)
 		}
-		memory.read = 0
+		setDamaged("[")
 		for range 5 {
-			l.run("log")
+			if r := l.run("log"); len(r.Warnings) > 0 {
+				t.Errorf("records were read: %q", r.Warnings)
+			}
 		}
-		if memory.read > 0 {
-			t.Errorf("%d records were read", memory.read)
+		if _, err := l.Base.Backups.Kept(shopAnywhere); err == nil {
+			t.Error("a read of the records would not have shown")
 		}
+		setDamaged("")
 		time.Sleep(107 * time.Minute)
 		l.run("log")
 		l.expectFiles(".bak", 1)
@@ -348,7 +347,7 @@ func TestRecordsOfACloneAreNeitherDeletedNorReliedOn(t *testing.T) {
 		e, network := shop(), &simulator.Network{}
 		e.Server.Name = "TWIN"
 		l, clone := newLab(t, e, network), newLab(t, e, network)
-		clone.Base.Memory = l.Base.Memory
+		clone.shareState(l)
 		l.run("full", `keep_chains: 2, directory: '\\nas\own'`)
 		clone.run("full", `keep_chains: 9, directory: '\\nas\clone'`)
 		l.editRecords(asFormat1)
@@ -360,12 +359,12 @@ func TestRecordsOfACloneAreNeitherDeletedNorReliedOn(t *testing.T) {
 		l.days(3, "full")
 		l.expectFiles(`nas\own`, 2)
 		l.expectFiles(`nas\clone`, 1)
-		for _, r := range l.records(fileFact) {
+		for _, r := range l.kept() {
 			if !r.Disowned {
-				l.must(l.Base.Memory.Record(r.forgotten(l.Input("Shop"))...))
+				l.must(l.Base.Backups.Save(r.Forget(r.Tag)))
 			}
 		}
-		if script, err := l.fromRecord(Restore{Database: "Shop"}); err == nil {
+		if script, err := l.fromRecord(restore.Request{Database: "Shop"}); err == nil {
 			t.Errorf("the script uses the clone's backup:\n%s", script.SQL)
 		}
 	})
@@ -389,26 +388,27 @@ func TestTidyingIsNoPartOfTheBackup(t *testing.T) {
 		l.server.RemoveFile(l.files("")[0])
 		in, work := l.planned(task)
 		taken := l.Step(l.t.Context(), task, in, work, work.Steps[0])
-		l.expectFacts(fileFact, 4)
+		l.expectRecords(l.kept(), 4)
 		if len(taken.More) != 1 || taken.More[0].Queue != tasks.Expiry {
 			t.Fatalf("then %+v", taken.More)
 		}
 		l.must(l.follow(task, taken).Err)
-		l.expectFacts(fileFact, 3)
+		l.expectRecords(l.kept(), 3)
 	})
 }
 
 // inGroup gives two replicas of Shop, of which the first is the primary, in one job.
 func inGroup(t *testing.T, test func(primary, secondary *lab)) {
 	synctest.Test(t, func(t *testing.T) {
-		network, memory := &simulator.Network{}, &tasktest.Memory{}
+		network := &simulator.Network{}
 		var labs []*lab
 		for _, name := range []string{"A", "B"} {
 			e := shop()
 			e.Databases[0].Group = "AG"
 			e.Server = estate.Server{Name: name, Groups: []estate.Group{{Name: "AG", Primary: "A", Replicas: []estate.Replica{{Name: "A"}, {Name: "B"}}}}}
 			l := newLab(t, e, network)
-			l.Base.Memory, labs = memory, append(labs, l)
+			labs = append(labs, l)
+			l.shareState(labs[0])
 			l.use("full", `directory: '\\nas\b', keep_chains: 1`)
 			l.use("log", `directory: '\\nas\b', keep_chains: 1, type: log`)
 		}

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/recovery"
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/tasks"
 )
@@ -30,17 +32,17 @@ func TestScriptFromMsdbPassesOverAFailedVerification(t *testing.T) {
 
 		expectWithout := func(database string) {
 			t.Helper()
-			script, err := l.fromServer(Restore{Database: database, As: "Copy"})
+			script, err := l.fromServer(restore.Request{Database: database, As: "Copy"})
 			l.must(err)
 			if commits, err := l.restored(script); err != nil || commits != 3 {
 				t.Errorf("%s: %d transactions, %v", database, commits, err)
 			}
 		}
 		expectWithout("SHOP")
-		l.editRecords(func(r *record) { r.ID = "" })
+		l.editRecords(func(r *recovery.Record) { r.ID = "" })
 		expectWithout("Shop")
 
-		script, err := ScriptFromServer(l.t.Context(), l.Base.Pool, nil, Own{Unread: errors.New("it is locked")}, Restore{Database: "Shop"})
+		script, err := restore.FromServer(l.t.Context(), l.Base.Pool, nil, restore.Own{Unread: errors.New("it is locked")}, restore.Request{Database: "Shop"})
 		l.must(err)
 		l.says(script.SQL, bad, "a backup that failed verification may be used: it is locked")
 	})
@@ -58,7 +60,7 @@ func TestScriptKnowsAnotherReplicasFailedVerification(t *testing.T) {
 // restoreOver takes Shop back to a time, or to the latest.
 func (l *lab) restoreOver(to time.Time) {
 	l.t.Helper()
-	script, err := l.fromServer(Restore{Database: "Shop", To: to})
+	script, err := l.fromServer(restore.Request{Database: "Shop", To: to})
 	l.must(err)
 	l.must(l.exec(script.SQL))
 	time.Sleep(time.Minute)
@@ -67,7 +69,7 @@ func (l *lab) restoreOver(to time.Time) {
 // expectPresent checks that a copy from msdb holds what Shop does.
 func (l *lab) expectPresent() {
 	l.t.Helper()
-	script, err := l.fromServer(Restore{Database: "Shop", As: "Copy"})
+	script, err := l.fromServer(restore.Request{Database: "Shop", As: "Copy"})
 	l.must(err)
 	if commits, err := l.restored(script); err != nil || commits != l.server.Commits("Shop") {
 		l.t.Errorf("%d of %d transactions, %v\n%s", commits, l.server.Commits("Shop"), err, script.SQL)
@@ -75,7 +77,7 @@ func (l *lab) expectPresent() {
 }
 
 func TestScriptFollowsTheCurrentTimeline(t *testing.T) {
-	copyOfLatest := Restore{Database: "Shop", As: "Copy"}
+	copyOfLatest := restore.Request{Database: "Shop", As: "Copy"}
 	t.Run("after a restore into a log backup", func(t *testing.T) {
 		inLab(t, shop(), func(l *lab) {
 			l.run("full", "")
@@ -99,7 +101,7 @@ func TestScriptFollowsTheCurrentTimeline(t *testing.T) {
 		inLab(t, shop(), func(l *lab) {
 			l.run("full", "")
 			l.run("log", "type: log")
-			script, err := l.fromRecord(Restore{Database: "Shop"})
+			script, err := l.fromRecord(restore.Request{Database: "Shop"})
 			l.must(err)
 			l.run("full")
 			l.run("log")
@@ -134,7 +136,7 @@ func TestScriptFollowsTheCurrentTimeline(t *testing.T) {
 		inLab(t, shop(), func(l *lab) {
 			l.run("full", "")
 			l.run("log", "type: log")
-			script, err := l.fromServer(Restore{Database: "Shop"})
+			script, err := l.fromServer(restore.Request{Database: "Shop"})
 			l.must(err)
 			l.must(l.exec(script.SQL[:strings.Index(script.SQL, "RESTORE LOG")]))
 			l.restoreOver(time.Time{})
@@ -157,16 +159,16 @@ func TestScriptReachesBackupsAtAURL(t *testing.T) {
 			l.run("log", c.options+", type: log")
 			inTail := l.markMoment()
 			neighbour := job(t, `url: ['https://a.example/c2', 'https://a.example/c3']`)
-			for _, own := range []Own{{Memory: l.Base.Memory}, {Jobs: []tasks.Task{neighbour, nil, l.jobs["full"]}}} {
+			for _, own := range []restore.Own{{Catalog: l.Base.Backups}, {Destinations: Destinations([]tasks.Task{neighbour, nil, l.jobs["full"]})}} {
 				// The tail of the log goes to the same place, and is read from there.
-				script, err := ScriptFromServer(l.t.Context(), l.Base.Pool, nil, own, Restore{"Shop", inTail.at, "Copy"})
+				script, err := restore.FromServer(l.t.Context(), l.Base.Pool, nil, own, restore.Request{Database: "Shop", To: inTail.at, As: "Copy"})
 				l.must(err)
 				commits, err := l.restored(script)
 				if err != nil || commits != 3 || strings.Count(script.SQL, c.clause) != 1+len(script.Backups) || len(script.Notes) > 0 {
 					t.Errorf("%d transactions, %v\n%s", commits, err, script.SQL)
 				}
 			}
-			script, err := ScriptFromServer(l.t.Context(), l.Base.Pool, nil, Own{Jobs: []tasks.Task{neighbour}}, Restore{Database: "Shop"})
+			script, err := restore.FromServer(l.t.Context(), l.Base.Pool, nil, restore.Own{Destinations: Destinations([]tasks.Task{neighbour})}, restore.Request{Database: "Shop"})
 			l.must(err)
 			l.says(script.Notes, "No record or job tells how to reach", c.advice)
 		})
@@ -176,14 +178,14 @@ func TestScriptReachesBackupsAtAURL(t *testing.T) {
 func TestScriptForMasterIsOneStatement(t *testing.T) {
 	inLab(t, shop(), func(l *lab) {
 		l.must(l.Run(l.use("full", ""), "master").Err)
-		for _, build := range []func(Restore) (Script, error){l.fromServer, l.fromRecord} {
-			script, err := build(Restore{Database: "master"})
+		for _, build := range []func(restore.Request) (restore.Script, error){l.fromServer, l.fromRecord} {
+			script, err := build(restore.Request{Database: "master"})
 			l.must(err)
 			recoversAtOnce := strings.Count(script.SQL, "RESTORE ") == 1 && strings.HasSuffix(script.SQL, " RECOVERY;\n")
 			if !recoversAtOnce || strings.Contains(script.SQL, "BACKUP") {
 				t.Error(script.SQL)
 			}
-			script, err = build(Restore{Database: "master", As: "Copy"})
+			script, err = build(restore.Request{Database: "master", As: "Copy"})
 			l.must(err)
 			_, err = l.restored(script)
 			l.must(err)
@@ -206,7 +208,7 @@ func TestScriptPassesOverManyMissingFullBackups(t *testing.T) {
 		for _, file := range l.files(".trn")[2:] {
 			l.server.RemoveFile(file)
 		}
-		_, err := l.fromServer(Restore{Database: "Shop", As: "Copy"})
+		_, err := l.fromServer(restore.Request{Database: "Shop", As: "Copy"})
 		_, offered, _ := strings.Cut(err.Error(), "the latest time that can be restored is ")
 		to, err := time.Parse(time.RFC3339, offered)
 		l.must(err)

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator/estate"
 )
 
@@ -12,12 +13,12 @@ func (l *lab) setLag(lag time.Duration) {
 	l.server.Change(func(s *estate.Server) { s.Groups[0].Replica(s.Name).LagSeconds = int(lag.Seconds()) })
 }
 
-func (l *lab) sources() []func(Restore) (Script, error) {
-	return []func(Restore) (Script, error){l.fromServer, l.fromRecord}
+func (l *lab) sources() []func(restore.Request) (restore.Script, error) {
+	return []func(restore.Request) (restore.Script, error){l.fromServer, l.fromRecord}
 }
 
-func (l *lab) withoutRecord(r Restore) (Script, error) {
-	return ScriptFromServer(l.t.Context(), l.Base.Pool, l.Base.Peers, Own{}, r)
+func (l *lab) withoutRecord(r restore.Request) (restore.Script, error) {
+	return restore.FromServer(l.t.Context(), l.Base.Pool, l.Base.Peers, restore.Own{}, r)
 }
 
 // logsAround has a replica take log backups before and after a moment.
@@ -39,10 +40,10 @@ func TestStopIsWrittenByThePrimarysClock(t *testing.T) {
 			for _, build := range a.sources() {
 				a.expectMoment(build, m)
 			}
-			a.expectGap(a.withoutRecord, Restore{"Shop", m.at, "Copy"}, "primary's time zone")
+			a.expectGap(a.withoutRecord, restore.Request{Database: "Shop", To: m.at, As: "Copy"}, "primary's time zone")
 			a.editRecords(asFormat1)
 			for _, build := range a.sources() {
-				a.expectGap(build, Restore{"Shop", m.at.Add(-time.Minute), "Copy"}, "primary's time zone")
+				a.expectGap(build, restore.Request{Database: "Shop", To: m.at.Add(-time.Minute), As: "Copy"}, "primary's time zone")
 			}
 		})
 	}
@@ -66,7 +67,7 @@ func TestStopAfterAFailoverToAnotherZone(t *testing.T) {
 				if primaryInJob {
 					a.expectMoment(build, m)
 				} else {
-					a.expectGap(build, Restore{"Shop", m.at, "Copy"}, "primary's time zone")
+					a.expectGap(build, restore.Request{Database: "Shop", To: m.at, As: "Copy"}, "primary's time zone")
 				}
 			}
 		})
@@ -95,12 +96,12 @@ func TestScriptGoesOnPastTheLogsOfALaggingSecondary(t *testing.T) {
 		m := b.markMoment()
 		b.run("log")
 
-		latest, err := a.fromRecord(Restore{Database: "Shop", As: "Copy"})
+		latest, err := a.fromRecord(restore.Request{Database: "Shop", As: "Copy"})
 		if a.must(err); !latest.Reaches.Before(m.at.Add(-time.Minute)) {
 			t.Errorf("it claims a transaction that the secondary lacked:\n%s", latest.SQL)
 		}
 		a.says(a.expectMoment(a.fromServer, m).SQL, "\nBACKUP LOG [Shop]")
-		if short, err := a.fromRecord(Restore{"Shop", m.at, "Copy"}); err == nil {
+		if short, err := a.fromRecord(restore.Request{Database: "Shop", To: m.at, As: "Copy"}); err == nil {
 			_, err = a.restored(short)
 			a.says(err, "end before the time")
 		}

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/recovery/health"
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
@@ -24,8 +26,8 @@ func TestScriptStopsAtTheTimeInAnyZone(t *testing.T) {
 			l.run(kind, "type: "+kind)
 		}
 		for i, to := range times {
-			for _, build := range []func(Restore) (Script, error){l.fromServer, l.fromRecord} {
-				script, err := build(Restore{"Shop", to, "Copy"})
+			for _, build := range []func(restore.Request) (restore.Script, error){l.fromServer, l.fromRecord} {
+				script, err := build(restore.Request{Database: "Shop", To: to, As: "Copy"})
 				l.must(err)
 				if commits, err := l.restored(script); err != nil || commits != 2+2*i || strings.Contains(script.SQL, "REPLACE") {
 					t.Errorf("to %v: %d transactions, %v\n%s", to, commits, err, script.SQL)
@@ -46,7 +48,7 @@ func TestScriptOverTheOriginalSavesTheTail(t *testing.T) {
 		l.server.Commit("Shop")
 		time.Sleep(time.Minute)
 
-		script, err := l.fromServer(Restore{"Shop", beforeMistake, "Copy"})
+		script, err := l.fromServer(restore.Request{Database: "Shop", To: beforeMistake, As: "Copy"})
 		l.must(err)
 		if commits, err := l.restored(script); err != nil || commits != 3 {
 			t.Errorf("beside the original: %d transactions, %v", commits, err)
@@ -55,7 +57,7 @@ func TestScriptOverTheOriginalSavesTheTail(t *testing.T) {
 			to   time.Time
 			want int
 		}{{time.Time{}, 4}, {beforeMistake, 3}} {
-			script, err := l.fromServer(Restore{Database: "Shop", To: c.to})
+			script, err := l.fromServer(restore.Request{Database: "Shop", To: c.to})
 			l.must(err)
 			l.says(script.SQL, "\nBACKUP LOG [Shop]", "NORECOVERY", "MOVE")
 			if l.must(l.exec(script.SQL)); l.server.Commits("Shop") != c.want {
@@ -75,11 +77,11 @@ func TestScriptAfterTheServerIsGone(t *testing.T) {
 		l.run("full", `directory: '\\nas\b', certificate: Backups`)
 		l.run("log", `directory: '\\nas\b', type: log`)
 		l.must(l.exec("DROP DATABASE Shop"))
-		fromServer, err := l.fromServer(Restore{Database: "Shop"})
+		fromServer, err := l.fromServer(restore.Request{Database: "Shop"})
 		l.must(err)
 		l.says(fromServer.Keys, "certificate [Backups] with thumbprint 0x")
 		l.server.PruneBackupHistory(time.Now())
-		script, err := ScriptFromRecord(l.Base.Memory, "", Restore{Database: "Shop"})
+		script, err := restore.FromRecord(l.Base.Backups, "", restore.Request{Database: "Shop"})
 		l.must(err)
 		l.says(script.SQL, "certificate [Backups]", "certificate [TDE]", "-- BACKUP LOG [Shop]")
 		if commits, err := l.restored(script); err != nil || commits != 2 {
@@ -96,7 +98,7 @@ func TestScriptNamesTheGapOrFindsAWayRound(t *testing.T) {
 		l.run("log")
 		l.server.RemoveFile(l.files(".bak")[1])
 		l.server.RemoveFile(l.files(".trn")[0])
-		script, err := l.fromServer(Restore{Database: "Shop", As: "Copy"})
+		script, err := l.fromServer(restore.Request{Database: "Shop", As: "Copy"})
 		l.must(err)
 		if commits, err := l.restored(script); err != nil || commits != 4 {
 			t.Errorf("%d transactions, %v", commits, err)
@@ -107,15 +109,15 @@ func TestScriptNamesTheGapOrFindsAWayRound(t *testing.T) {
 		if l.exec(script.SQL) == nil || l.Input("Copy").Database.State != "restoring" {
 			t.Error("the database was recovered short of its end")
 		}
-		_, err = l.fromServer(Restore{Database: "Shop", As: "Copy"})
+		_, err = l.fromServer(restore.Request{Database: "Shop", As: "Copy"})
 		l.says(err, "exists already")
 
 		l.must(l.exec("BACKUP LOG Shop TO DISK = N'NUL'"))
 		l.run("log")
-		_, err = l.fromServer(Restore{Database: "Shop"})
+		_, err = l.fromServer(restore.Request{Database: "Shop"})
 		l.says(err, "written to NUL", "the latest time that can be restored")
-		_, err = l.fromRecord(Restore{Database: "Shop"})
-		if l.says(err, "gap from LSN"); !errors.As(err, new(*GapError)) {
+		_, err = l.fromRecord(restore.Request{Database: "Shop"})
+		if l.says(err, "gap from LSN"); !errors.As(err, new(*restore.GapError)) {
 			t.Errorf("%T is no GapError", err)
 		}
 	})
@@ -128,7 +130,7 @@ func TestAges(t *testing.T) {
 	e.Databases = append(e.Databases, estate.Database{Name: "Off", State: estate.Offline})
 	inLab(t, e, func(l *lab) {
 		overdue := func() (fromServer, fromRecord string) {
-			describe := func(ages []Age, err error) (text string) {
+			describe := func(ages []health.Age, err error) (text string) {
 				l.must(err)
 				for _, age := range ages {
 					if len(age.Overdue) > 0 {
@@ -138,7 +140,7 @@ func TestAges(t *testing.T) {
 				return text
 			}
 			l.Base.MaxAge = limits
-			return describe(AgesFromServer(l.t.Context(), l.Base)), describe(AgesFromRecord(l.Base.Memory, "", limits, time.Now()))
+			return describe(l.agesFromServer()), describe(l.agesFromRecord())
 		}
 		expect := func(want string) {
 			t.Helper()

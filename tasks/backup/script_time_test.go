@@ -7,9 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator/estate"
-	"github.com/maintd/maintd/tasks"
 )
 
 // moment is a time, and the transactions that Shop held then.
@@ -46,9 +47,9 @@ func (l *lab) markDuringLogBackup() (m moment) {
 }
 
 // expectMoment restores a copy to a moment, and returns the script.
-func (l *lab) expectMoment(build func(Restore) (Script, error), m moment) Script {
+func (l *lab) expectMoment(build func(restore.Request) (restore.Script, error), m moment) restore.Script {
 	l.t.Helper()
-	script, err := build(Restore{Database: "Shop", To: m.at, As: "Copy"})
+	script, err := build(restore.Request{Database: "Shop", To: m.at, As: "Copy"})
 	l.must(err)
 	commits, err := l.restored(script)
 	if err != nil || commits != m.commits || !script.Reaches.Equal(m.at) {
@@ -57,33 +58,26 @@ func (l *lab) expectMoment(build func(Restore) (Script, error), m moment) Script
 	return script
 }
 
-func (l *lab) expectGap(build func(Restore) (Script, error), r Restore, texts ...string) {
+func (l *lab) expectGap(build func(restore.Request) (restore.Script, error), r restore.Request, texts ...string) {
 	l.t.Helper()
 	script, err := build(r)
-	if !errors.As(err, new(*GapError)) {
+	if !errors.As(err, new(*restore.GapError)) {
 		l.t.Fatalf("no gap is named: %v\n%s", err, script.SQL)
 	}
 	l.says(err, texts...)
 }
 
 // editRecords changes each of maintd's records of Shop's backups.
-func (l *lab) editRecords(edit func(*record)) {
+func (l *lab) editRecords(edit func(*recovery.Record)) {
 	l.t.Helper()
-	for _, kind := range []string{fileFact, latestFact} {
-		facts, err := l.Base.Memory.Recall("", "Shop", kind)
-		l.must(err)
-		for _, fact := range facts {
-			r, err := tasks.Decode[record](fact.Value)
-			l.must(err)
-			edit(&r)
-			fact.Value = tasks.Encode(r)
-			l.must(l.Base.Memory.Record(fact))
-		}
+	for _, r := range l.kept() {
+		edit(&r)
+		l.must(l.Base.Backups.Save(r.Put(r)))
 	}
 }
 
-func (l *lab) fromMsdbAlone(r Restore) (Script, error) {
-	return ScriptFromServer(l.t.Context(), l.Base.Pool, nil, Own{}, r)
+func (l *lab) fromMsdbAlone(r restore.Request) (restore.Script, error) {
+	return restore.FromServer(l.t.Context(), l.Base.Pool, nil, restore.Own{}, r)
 }
 
 func (l *lab) setOffset(minutes int) {
@@ -98,9 +92,9 @@ func TestScriptToATimeDuringALogBackup(t *testing.T) {
 		during := l.markDuringLogBackup()
 
 		// While it is the last, only the tail of the log reaches that time.
-		l.expectGap(l.fromRecord, Restore{"Shop", during.at, "Copy"}, "latest time that can be restored is "+began.at.UTC().Format(time.RFC3339))
+		l.expectGap(l.fromRecord, restore.Request{Database: "Shop", To: during.at, As: "Copy"}, "latest time that can be restored is "+began.at.UTC().Format(time.RFC3339))
 		l.expectMoment(l.fromRecord, began)
-		latest, err := l.fromRecord(Restore{Database: "Shop", As: "Copy"})
+		latest, err := l.fromRecord(restore.Request{Database: "Shop", As: "Copy"})
 		l.must(err)
 		if commits, err := l.restored(latest); err != nil || commits != began.commits || !latest.Reaches.Equal(began.at) {
 			t.Errorf("%d transactions, %v\n%s", commits, err, latest.SQL)
@@ -108,7 +102,7 @@ func TestScriptToATimeDuringALogBackup(t *testing.T) {
 		l.says(l.expectMoment(l.fromServer, during).SQL, "\nBACKUP LOG [Shop]")
 
 		l.run("log")
-		for _, build := range []func(Restore) (Script, error){l.fromServer, l.fromRecord} {
+		for _, build := range []func(restore.Request) (restore.Script, error){l.fromServer, l.fromRecord} {
 			script := l.expectMoment(build, during)
 			if logs := strings.Count(script.SQL, "RESTORE LOG"); logs != 3 || strings.Count(script.SQL, "STOPAT") != logs {
 				t.Errorf("want three logs with STOPAT:\n%s", script.SQL)
@@ -127,10 +121,10 @@ func TestScriptFromRecordsWithoutStarts(t *testing.T) {
 		l.run("log")
 		beforeLast := l.markMoment()
 		l.run("log")
-		l.editRecords(func(r *record) { r.Started = time.Time{} })
+		l.editRecords(func(r *recovery.Record) { r.Started = time.Time{} })
 
 		l.expectMoment(l.fromRecord, during)
-		l.expectGap(l.fromRecord, Restore{"Shop", beforeLast.at, "Copy"}, "the latest time that can be restored")
+		l.expectGap(l.fromRecord, restore.Request{Database: "Shop", To: beforeLast.at, As: "Copy"}, "the latest time that can be restored")
 		l.expectRestores("Shop")
 		script := l.expectMoment(l.fromRecord, between)
 
@@ -147,13 +141,13 @@ func TestScriptPicksAFullBackupByItsTimeAndClaimsItsStart(t *testing.T) {
 	inLab(t, e, func(l *lab) {
 		began := time.Now().Add(time.Minute)
 		l.run("full", "")
-		first, err := l.fromServer(Restore{Database: "Shop"})
+		first, err := l.fromServer(restore.Request{Database: "Shop"})
 		l.must(err)
 		finished := first.Backups[0].Finished
 		l.run("full")
 
-		l.expectGap(l.fromServer, Restore{"Shop", finished.Add(-time.Second), "Copy"}, finished.Format(time.RFC3339))
-		script, err := l.fromServer(Restore{"Shop", finished, "Copy"})
+		l.expectGap(l.fromServer, restore.Request{Database: "Shop", To: finished.Add(-time.Second), As: "Copy"}, finished.Format(time.RFC3339))
+		script, err := l.fromServer(restore.Request{Database: "Shop", To: finished, As: "Copy"})
 		l.must(err)
 		l.says(script.Notes, "at some moment while it ran")
 		if commits, err := l.restored(script); err != nil || commits != 1 || !script.Reaches.Equal(began.Truncate(time.Second)) {
@@ -167,11 +161,11 @@ func TestScriptDoesNotStopInsideABulkLoggedBackup(t *testing.T) {
 		l.run("full", "")
 		inside := l.markMoment()
 		l.run("log", "type: log")
-		l.editRecords(func(r *record) { r.BulkLogged = r.Type == chain.Log })
+		l.editRecords(func(r *recovery.Record) { r.BulkLogged = r.Type == chain.Log })
 		after := l.markMoment()
 		l.run("log")
 
-		l.expectGap(l.fromRecord, Restore{"Shop", inside.at, "Copy"}, "bulk-logged")
+		l.expectGap(l.fromRecord, restore.Request{Database: "Shop", To: inside.at, As: "Copy"}, "bulk-logged")
 		if script := l.expectMoment(l.fromRecord, after); strings.Count(script.SQL, "STOPAT") != 1 {
 			t.Errorf("the bulk-logged backup has STOPAT:\n%s", script.SQL)
 		}
@@ -201,12 +195,12 @@ func TestScriptAcrossADaylightSavingChange(t *testing.T) {
 			l.run("log")
 			live()
 
-			for _, build := range []func(Restore) (Script, error){l.fromServer, l.fromRecord} {
+			for _, build := range []func(restore.Request) (restore.Script, error){l.fromServer, l.fromRecord} {
 				for _, m := range sure {
 					l.expectMoment(build, m)
 				}
 				for _, m := range []moment{before, after} {
-					l.expectGap(build, Restore{"Shop", m.at, "Copy"}, "clock changed its offset")
+					l.expectGap(build, restore.Request{Database: "Shop", To: m.at, As: "Copy"}, "clock changed its offset")
 				}
 			}
 		})
@@ -225,51 +219,15 @@ func TestScriptWhereMsdbLacksTheZone(t *testing.T) {
 		l.expectMoment(l.fromMsdbAlone, summer)
 
 		l.setOffset(12 * 60)
-		l.expectGap(l.fromMsdbAlone, Restore{"Shop", summer.at.Add(time.Hour), "Copy"}, "time zone", "is not known")
+		l.expectGap(l.fromMsdbAlone, restore.Request{Database: "Shop", To: summer.at.Add(time.Hour), As: "Copy"}, "time zone", "is not known")
 
 		// A record whose zone was a guess counts if maintd's clock agreed.
-		l.editRecords(func(r *record) { r.ZoneUnknown = true })
+		l.editRecords(func(r *recovery.Record) { r.ZoneUnknown = true })
 		l.expectMoment(l.fromServer, summer)
 		l.expectMoment(l.fromRecord, summer)
-		l.editRecords(func(r *record) { r.Recorded = r.Recorded.Add(time.Hour) })
-		l.expectGap(l.fromRecord, Restore{"Shop", summer.at, "Copy"}, "is not known")
+		l.editRecords(func(r *recovery.Record) { r.Recorded = r.Recorded.Add(time.Hour) })
+		l.expectGap(l.fromRecord, restore.Request{Database: "Shop", To: summer.at, As: "Copy"}, "is not known")
 	})
-}
-
-func TestTheZonesOfABackupsTimes(t *testing.T) {
-	const unknown, summer, winter = 127, -16, -20
-	for _, c := range []struct {
-		started, finished string
-		zone              int
-		now, want         string
-	}{
-		{"00:10", "00:20", summer, "09:00-05:00", "00:10-04:00 00:20-04:00"},
-		{"01:50", "01:10", summer, "09:00-05:00", "01:50-04:00 01:10-05:00"},
-		{"00:30", "01:45", summer, "01:46-05:00", "00:30-04:00 01:45-05:00"},
-		{"01:50", "03:10", winter, "03:10-04:00", "01:50-05:00 03:10-04:00"},
-		{"00:10", "00:20", unknown, "09:00-05:00", "00:10-05:00 00:20-05:00 guessed"},
-		{"00:10", "00:20", 49, "09:00-05:00", "00:10-05:00 00:20-05:00 guessed"},
-		{"00:10", "00:20", -49, "09:00-05:00", "00:10-05:00 00:20-05:00 guessed"},
-	} {
-		parse := func(text string) time.Time {
-			at, err := time.Parse("2006-01-02 15:04Z07:00", "2027-11-07 "+text)
-			if err != nil {
-				t.Fatal(err)
-			}
-			return at
-		}
-		now := parse(c.now)
-		row := stripeRow{zone: c.zone, utc: now.UTC(), now: now.UTC().Add(offsetOf(now))}
-		row.Started, row.Finished = parse(c.started+"Z"), parse(c.finished+"Z")
-		b := row.describe()
-		got := b.Started.Format("15:04Z07:00 ") + b.Finished.Format("15:04Z07:00")
-		if b.ZoneUnknown {
-			got += " guessed"
-		}
-		if got != c.want {
-			t.Errorf("%+v: got %s", c, got)
-		}
-	}
 }
 
 func TestRetentionKeepsTimesDuringLogBackups(t *testing.T) {

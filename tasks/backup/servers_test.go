@@ -123,7 +123,7 @@ func TestMirrorsAndManagedInstancesGet32Stripes(t *testing.T) {
 		e.Server.Edition = edition
 		inLab(t, e, func(l *lab) {
 			l.run("full", "max_file_size: 1MB, "+options)
-			if got := len(l.records(fileFact)[0].Copies[0]); got != 32 {
+			if got := len(l.kept()[0].Copies[0]); got != 32 {
 				t.Errorf("%s: %d stripes", edition, got)
 			}
 		})
@@ -152,7 +152,7 @@ func TestServiceManagedTDEIsLeftOut(t *testing.T) {
 			l.must(r.Err)
 			l.says(r.Skipped(), "service-managed")
 			l.expectFiles("", 1)
-			l.expectFacts(attemptFact, 0)
+			l.expectRecords(l.attempts(), 0)
 			task, in := l.use("full"), l.Input("Shop")
 			in.Database.Named = true
 			plan, err := task.Plan(l.t.Context(), in)

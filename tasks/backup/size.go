@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/media"
+	"github.com/maintd/maintd/recovery/msdb"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
@@ -26,9 +28,9 @@ func (t *Task) maxStripes(server sqlserver.Server) int {
 // after the measuring. It is zero where more stripes are of no help.
 func (t *Task) blobLimit() value.Size {
 	switch {
-	case t.medium() == azure && t.Credential == "":
+	case t.medium() == media.Azure && t.Credential == "":
 		return 45_000 * t.transferSize()
-	case t.medium() == s3:
+	case t.medium() == media.S3:
 		return 9_000 * cmp.Or(t.MaxTransferSize, 10*value.MB)
 	}
 	return 0
@@ -56,20 +58,12 @@ func (t *Task) stripes(server sqlserver.Server, size value.Size) int {
 	return count
 }
 
-// ceiling is about the most that a backup of a type can take from the database's files.
-func (st state) ceiling(kind chain.Type) value.Size {
-	if kind == chain.Log {
-		return st.logSize
-	}
-	return st.size
-}
-
 // sizeToStripe completes a backup's size, which is zero if it was not measured.
 func (p *planner) sizeToStripe(ctx context.Context, o *Task, size value.Size) (value.Size, error) {
 	if size == 0 && o.blobLimit() > 0 {
-		size = p.state.ceiling(o.Type)
+		size = p.state.Ceiling(o.Type)
 	}
-	if size == 0 || o.Type == chain.Log || !p.state.hasContainers || o.fileLimit() == 0 && o.MinStripeSize == 0 {
+	if size == 0 || o.Type == chain.Log || !p.state.HasContainers || o.fileLimit() == 0 && o.MinStripeSize == 0 {
 		return size, nil
 	}
 	// Only the database's own catalog has their size, and nothing tells how much of them has changed.
@@ -79,7 +73,7 @@ func (p *planner) sizeToStripe(ctx context.Context, o *Task, size value.Size) (v
 	if p.session.Lost() || ctx.Err() != nil {
 		return 0, err
 	}
-	return size + pages*pageSize, nil // a secondary may refuse the read
+	return size + pages*msdb.PageSize, nil // a secondary may refuse the read
 }
 
 // changes is how much there is to back up. Servers before 2016 SP2 cannot tell.
@@ -95,8 +89,8 @@ func (t *Task) goesByChanges() bool {
 
 // readChanges can take minutes on a large database, so it runs only for the
 // options that need it, and for a backup that may outgrow a blob.
-func (t *Task) readChanges(ctx context.Context, s *sqlserver.Session, in tasks.Input, st state) (c changes, known bool, err error) {
-	mayOutgrowBlob := t.blobLimit() > 0 && st.ceiling(t.Type) > t.blobLimit()
+func (t *Task) readChanges(ctx context.Context, s *sqlserver.Session, in tasks.Input, st msdb.ChainState) (c changes, known bool, err error) {
+	mayOutgrowBlob := t.blobLimit() > 0 && st.Ceiling(t.Type) > t.blobLimit()
 	switch {
 	case in.Database.Secondary, !t.goesByChanges() && !mayOutgrowBlob:
 		return c, false, nil
@@ -105,12 +99,12 @@ func (t *Task) readChanges(ctx context.Context, s *sqlserver.Session, in tasks.I
 		var last sql.NullTime
 		const query = "SELECT log_since_last_log_backup_mb, log_backup_time FROM sys.dm_db_log_stats(@p1)"
 		_, err = sqlserver.Query(ctx, s, query, func(*struct{}) []any { return []any{&megabytes, &last} }, in.Database.ID)
-		c.log, c.lastLog = value.Size(megabytes.Float64*float64(value.MB)), inZone(last.Time, offsetOf(st.now))
+		c.log, c.lastLog = value.Size(megabytes.Float64*float64(value.MB)), msdb.InZone(last.Time, msdb.OffsetOf(st.Now))
 		return c, err == nil && megabytes.Valid, err
 	case t.Type == chain.Diff:
 		err = s.Row(ctx, "SELECT SUM(allocated_extent_page_count), SUM(modified_extent_page_count) FROM "+
 			sqlserver.Name(in.Database.Name)+".sys.dm_db_file_space_usage", &c.allocated, &c.modified)
-		c.allocated, c.modified = c.allocated*pageSize, c.modified*pageSize
+		c.allocated, c.modified = c.allocated*msdb.PageSize, c.modified*msdb.PageSize
 		return c, err == nil, err
 	}
 	return c, false, nil
@@ -120,7 +114,7 @@ func (t *Task) readChanges(ctx context.Context, s *sqlserver.Session, in tasks.I
 func (r *runner) widen(step intent, failure error) error {
 	o := r.optionsFor(step.Type, r.x.Input)
 	before := o.stripes(r.x.Server, step.Size)
-	step.ID, step.Size = newTag(), 2*value.Size(before)*o.fileLimit()
+	step.ID, step.Size = media.NewTag(), 2*value.Size(before)*o.fileLimit()
 	if o.stripes(r.x.Server, step.Size) <= before {
 		return failure
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/media"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/value"
 )
@@ -28,7 +29,7 @@ func (t *Task) unsupported(server sqlserver.Server) string {
 		return "Azure SQL Database takes its own backups, and allows no others; remove it from this job"
 	case server.AmazonRDS:
 		return "Amazon RDS takes its own backups, and allows no BACKUP statement; remove it from this job"
-	case server.Edition == sqlserver.AzureInstance && (t.Type != chain.Full || !t.CopyOnly || t.medium() != azure):
+	case server.Edition == sqlserver.AzureInstance && (t.Type != chain.Full || !t.CopyOnly || t.medium() != media.Azure):
 		return "a Managed Instance allows only type full with copy_only, to an https:// url"
 	case server.Edition == sqlserver.AzureInstance && t.CompressionAlgorithm == "qat_deflate":
 		return "a Managed Instance has no qat_deflate; choose another compression_algorithm"
@@ -40,7 +41,7 @@ func (t *Task) unsupported(server sqlserver.Server) string {
 		return "this edition cannot compress backups; leave the compression options out"
 	case !canCompress(server) && t.encrypts():
 		return "this edition cannot encrypt backups"
-	case t.medium() == s3 && (!server.Since(2022) || server.Edition == sqlserver.Express):
+	case t.medium() == media.S3 && (!server.Since(2022) || server.Edition == sqlserver.Express):
 		return "backup to S3 needs SQL Server 2022 or later, and not Express"
 	case (t.CompressionAlgorithm == "zstd" || t.CompressionLevel != "") && !server.Since(2025):
 		return "zstd and compression_level need SQL Server 2025 or later"
@@ -54,7 +55,7 @@ func (t *Task) unsupported(server sqlserver.Server) string {
 
 // transferSize raises Azure's default, with which a blob ends at 48 GB.
 func (t *Task) transferSize() value.Size {
-	if t.medium() == azure && t.Credential == "" {
+	if t.medium() == media.Azure && t.Credential == "" {
 		return cmp.Or(t.MaxTransferSize, 4*value.MB)
 	}
 	return t.MaxTransferSize
@@ -69,24 +70,24 @@ func (t *Task) backupSQL(server sqlserver.Server, database string, encrypted boo
 	if t.Type == chain.Log {
 		statement = "BACKUP LOG "
 	}
-	statement += sqlserver.Name(database) + " TO " + devices(copies[0])
-	var with clauses
+	statement += sqlserver.Name(database) + " TO " + media.Devices(copies[0])
+	var with media.Clauses
 	for _, mirror := range copies[1:] {
-		statement += " MIRROR TO " + devices(mirror)
-		with.add(true, "FORMAT") // SQL Server starts a mirrored set in no other way
+		statement += " MIRROR TO " + media.Devices(mirror)
+		with.Add(true, "FORMAT") // SQL Server starts a mirrored set in no other way
 	}
-	with.add(t.Type == chain.Diff, "DIFFERENTIAL")
-	with.add(t.CopyOnly, "COPY_ONLY")
-	with.add(t.Checksum, "CHECKSUM")
-	with.add(!t.Checksum, "NO_CHECKSUM")
-	with.add(canCompress(server), t.compressionSQL())
-	with.add(t.encrypts(), t.encryptionSQL())
-	with.add(t.BufferCount > 0, fmt.Sprintf("BUFFERCOUNT = %d", t.BufferCount))
-	with.add(t.transferSize() > 0, fmt.Sprintf("MAXTRANSFERSIZE = %d", t.transferSize()))
-	with.add(t.BlockSize > 0, fmt.Sprintf("BLOCKSIZE = %d", t.BlockSize))
-	with.add(t.Name != "", "NAME = "+sqlserver.Literal(t.Name))
-	with.add(t.Description != "", "DESCRIPTION = "+sqlserver.Literal(t.Description))
-	return statement + append(with, t.access().clauses("BACKUP")...).String()
+	with.Add(t.Type == chain.Diff, "DIFFERENTIAL")
+	with.Add(t.CopyOnly, "COPY_ONLY")
+	with.Add(t.Checksum, "CHECKSUM")
+	with.Add(!t.Checksum, "NO_CHECKSUM")
+	with.Add(canCompress(server), t.compressionSQL())
+	with.Add(t.encrypts(), t.encryptionSQL())
+	with.Add(t.BufferCount > 0, fmt.Sprintf("BUFFERCOUNT = %d", t.BufferCount))
+	with.Add(t.transferSize() > 0, fmt.Sprintf("MAXTRANSFERSIZE = %d", t.transferSize()))
+	with.Add(t.BlockSize > 0, fmt.Sprintf("BLOCKSIZE = %d", t.BlockSize))
+	with.Add(t.Name != "", "NAME = "+sqlserver.Literal(t.Name))
+	with.Add(t.Description != "", "DESCRIPTION = "+sqlserver.Literal(t.Description))
+	return statement + append(with, t.access().Clauses("BACKUP")...).String()
 }
 
 func (t *Task) compressionSQL() string {
@@ -109,63 +110,14 @@ func (t *Task) encryptionSQL() string {
 	return fmt.Sprintf("ENCRYPTION (ALGORITHM = %s, SERVER %s)", strings.ToUpper(cmp.Or(t.EncryptionAlgorithm, "aes_256")), encryptor)
 }
 
-func verifySQL(stripes []string, checksum bool, a access) string {
-	with := a.clauses("RESTORE")
-	with.add(checksum, "CHECKSUM")
-	return "RESTORE VERIFYONLY FROM " + devices(stripes) + with.String()
-}
-
-func verifyAllSQL(copies [][]string, checksum bool, a access) string {
+func verifyAllSQL(copies [][]string, checksum bool, a media.Access) string {
 	var statements []string
 	for _, stripes := range copies {
-		statements = append(statements, verifySQL(stripes, checksum, a))
+		statements = append(statements, media.VerifySQL(stripes, checksum, a))
 	}
 	return strings.Join(statements, ";\n")
 }
 
-// restoreSQL reads what a file says of its backups.
-func restoreSQL(what, path string, a access) string {
-	return "RESTORE " + what + " FROM " + devices([]string{path}) + a.clauses("RESTORE").String()
-}
-
-// access is what it takes, beside the URL, to reach a backup.
-type access struct {
-	Credential string `json:"credential,omitempty"`
-	S3Region   string `json:"s3_region,omitempty"`
-}
-
-func (t *Task) access() access { return access{t.Credential, t.S3Region} }
-
-func (a access) clauses(verb string) (with clauses) {
-	with.add(a.Credential != "", "CREDENTIAL = "+sqlserver.Literal(a.Credential))
-	with.add(a.S3Region != "", verb+"_OPTIONS = "+sqlserver.Literal(`{"s3":{"region":"`+a.S3Region+`"}}`))
-	return with
-}
-
-func devices(paths []string) string {
-	list := make([]string, len(paths))
-	for i, path := range paths {
-		kind := "URL = "
-		if mediumOf(path) == disk {
-			kind = "DISK = "
-		}
-		list[i] = kind + sqlserver.Literal(path)
-	}
-	return strings.Join(list, ", ")
-}
-
-// clauses are the options after WITH.
-type clauses []string
-
-func (c *clauses) add(wanted bool, clause string) {
-	if wanted {
-		*c = append(*c, clause)
-	}
-}
-
-func (c clauses) String() string {
-	if len(c) == 0 {
-		return ""
-	}
-	return " WITH " + strings.Join(c, ", ")
+func (t *Task) access() media.Access {
+	return media.Access{Credential: t.Credential, S3Region: t.S3Region}
 }

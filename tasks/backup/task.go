@@ -1,5 +1,5 @@
-// Package backup takes full, differential and log backups, deletes those that
-// no restore needs any more, and writes the scripts that restore them.
+// Package backup takes and verifies full, differential and log backups, puts them
+// in the catalog, and has retention delete those that no restore needs any more.
 //
 // A mistake here loses data. When unsure, the code keeps the file and says so.
 package backup
@@ -10,7 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/media"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
@@ -62,8 +64,8 @@ type intent struct {
 	// StandsIn marks a backup that is wanted only if no other replica has taken it during the run.
 	StandsIn bool `json:"stands_in,omitempty"`
 	// Backup is what a verify step reads. Recheck is set if an earlier run took it.
-	Backup  *record `json:"backup,omitempty"`
-	Recheck bool    `json:"recheck,omitempty"`
+	Backup  *recovery.Record `json:"backup,omitempty"`
+	Recheck bool             `json:"recheck,omitempty"`
 	// Expired is what a previewed retention step would delete.
 	Expired []string `json:"expired,omitempty"`
 }
@@ -78,13 +80,13 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (result tasks.Result,
 	case x.Step.Kind == verifyStep:
 		result, err = t.verify(ctx, x, *step.Backup)
 	case x.Step.Kind == retentionStep:
-		result, err = t.retain(ctx, x)
+		result, err = t.runRetention(ctx, x)
 	case x.Step.Kind == witnessStep:
 		result, err = t.witness(ctx, x)
 	case step.StandsIn:
 		result, err = t.standIn(ctx, x, step)
 	case x.Step.Kind == settleStep:
-		result, err = t.settleLeftovers(ctx, x)
+		result, err = t.runSettleStep(ctx, x)
 	case x.Step.Kind == tidyStep:
 		result, err = t.tidy(ctx, x)
 	default:
@@ -98,7 +100,8 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (result tasks.Result,
 func mustFail(ctx context.Context, in tasks.Input, err error) error {
 	switch sqlserver.Classify(err) {
 	case sqlserver.Vanished:
-		if _, again := tasks.ReadDatabase(ctx, in.Pool, in.Database.Name); sqlserver.Classify(again) == sqlserver.Vanished {
+		_, again := tasks.ReadDatabase(ctx, in.Pool, in.Database.Name)
+		if sqlserver.Classify(again) == sqlserver.Vanished {
 			return again
 		}
 		return sqlserver.Mark(sqlserver.Permanent, err)
@@ -114,40 +117,38 @@ func mustFail(ctx context.Context, in tasks.Input, err error) error {
 func (t *Task) Statement(in tasks.Input, step tasks.Step, _ tasks.Grant) string {
 	planned, err := tasks.Decode[intent](step.Intent)
 	if err != nil {
-		return comment(err.Error())
+		return media.Comment(err.Error())
 	}
 	if step.Kind == witnessStep {
-		return comment("fails unless another replica has taken the backup by then")
+		return media.Comment("fails unless another replica has taken the backup by then")
 	}
 	if step.Kind == settleStep || step.Kind == tidyStep {
-		return comment(step.Reason)
+		return media.Comment(step.Reason)
 	}
 	if step.Kind == retentionStep {
 		var lines []string
 		for _, path := range planned.Expired {
-			lines = append(lines, comment("would delete "+path))
+			lines = append(lines, media.Comment("would delete "+path))
 		}
-		return cmp.Or(strings.Join(lines, "\n"), comment("would delete nothing"))
+		return cmp.Or(strings.Join(lines, "\n"), media.Comment("would delete nothing"))
 	}
 	if b := planned.Backup; b != nil {
 		return verifyAllSQL(b.Copies, b.Checksum, b.Access)
 	}
 	o := t.optionsFor(planned.Type, in)
-	copies, err := naming{o, in, planned.Site, in.Now.In(planned.Site.zone()), planned.ID, o.stripes(in.Server, planned.Size)}.paths()
+	copies, err := o.naming(in, planned, in.Now.In(planned.Site.zone()), planned.ID).copies()
 	if err != nil {
-		return comment(err.Error())
+		return media.Comment(err.Error())
 	}
 	if step.Kind == verifyStep {
 		return verifyAllSQL(copies, o.Checksum, o.access())
 	}
 	var statements []string
 	for _, directory := range directories(copies) {
-		statements = append(statements, "EXEC "+createDirectoryCall(directory))
+		statements = append(statements, "EXEC "+media.CreateDirectoryCall(directory))
 	}
 	return strings.Join(append(statements, o.backupSQL(in.Server, in.Database.Name, planned.Encrypted, copies)), ";\n")
 }
-
-func comment(text string) string { return "-- " + value.Plain(text) }
 
 // optionsFor returns the options for a backup of that type. A full backup in
 // place of another takes those of the database's full job, where there is one.
@@ -165,7 +166,8 @@ func (t *Task) optionsFor(kind chain.Type, in tasks.Input) *Task {
 			full = *other
 		}
 	}
-	full.Type, full.CopyOnly = chain.Full, false
+	full.Type = chain.Full
+	full.CopyOnly = false
 	return &full
 }
 
@@ -183,12 +185,35 @@ func siblings(in tasks.Input) []*Task {
 	return found
 }
 
+// Destinations lists the URLs that the backup jobs among some tasks write to.
+func Destinations(jobs []tasks.Task) []media.Destination {
+	var found []media.Destination
+	for _, task := range jobs {
+		job, ok := task.(*Task)
+		if !ok {
+			continue
+		}
+		for _, url := range slices.Concat(job.URL, job.Mirror) {
+			found = append(found, media.Destination{URL: url, Access: job.access()})
+		}
+	}
+	return found
+}
+
+// keyOf names the input's database in the catalog.
+func keyOf(in tasks.Input) recovery.Key {
+	return recovery.Key{Instance: in.Instance, Database: in.Database.Name}
+}
+
+// groupKeyOf matches the database's other replicas too.
+func groupKeyOf(in tasks.Input) recovery.Key { return keyOf(in).InGroup(in.Database.Replicated) }
+
 // directories lists those that hold the files, once each.
 func directories(copies [][]string) []string {
 	var found []string
 	for _, path := range slices.Concat(copies...) {
-		if mediumOf(path) == disk && !slices.Contains(found, parent(path)) {
-			found = append(found, parent(path))
+		if media.Of(path) == media.Disk && !slices.Contains(found, media.Parent(path)) {
+			found = append(found, media.Parent(path))
 		}
 	}
 	return found

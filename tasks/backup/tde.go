@@ -49,7 +49,7 @@ func ServiceManaged(ctx context.Context, pool *sqlserver.Pool) ([]int, error) {
 	if err != nil || server.Edition != sqlserver.AzureInstance {
 		return nil, err
 	}
-	return onPool(ctx, pool, func(s *sqlserver.Session) ([]int, error) { return readServiceManaged(ctx, s) })
+	return sqlserver.WithCatalog(ctx, pool, func(s *sqlserver.Session) ([]int, error) { return readServiceManaged(ctx, s) })
 }
 
 // readServiceManaged goes by the key's type: a customer's own is an asymmetric key in Key Vault.

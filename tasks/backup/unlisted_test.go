@@ -5,12 +5,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/maintd/maintd/recovery"
+	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 )
 
 // asFormat1 makes a record what state format 1 would hold.
-func asFormat1(r *record) { r.Started, r.Lag = time.Time{}, nil }
+func asFormat1(r *recovery.Record) { r.Started, r.Lag = time.Time{}, nil }
 
 // runWithLockedHistory runs the log job while msdb is locked for longer than a log backup waits.
 func (l *lab) runWithLockedHistory() {
@@ -47,11 +49,11 @@ func TestScriptAddsNoRecordsOfAnotherServer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		network := &simulator.Network{}
 		l, other := newLab(t, shop(), network), newLab(t, shop(), network)
-		other.Base.Memory = l.Base.Memory
+		other.shareState(l)
 		l.run("full", `directory: '\\nas\own'`)
 		other.run("full", `directory: '\\nas\other'`)
 		l.must(l.exec("DROP DATABASE Shop"))
-		script, err := l.fromServer(Restore{Database: "Shop"})
+		script, err := l.fromServer(restore.Request{Database: "Shop"})
 		l.must(err)
 		l.says(script.Backups[0].Files, `nas\own`)
 	})

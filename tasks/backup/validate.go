@@ -9,13 +9,13 @@ import (
 	"unicode"
 
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/media"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
 
 var (
-	absolutePath = regexp.MustCompile(`^([A-Za-z]:[\\/]|\\\\[^\\/]+\\[^\\/]|/)`)
-	plainWord    = regexp.MustCompile(`^[A-Za-z0-9_-]*$`)
+	plainWord = regexp.MustCompile(`^[A-Za-z0-9_-]*$`)
 )
 
 // oneOf puts a choice in lower case. An empty one is allowed where "" is listed.
@@ -46,10 +46,10 @@ func (t *Task) validate(p tasks.Problems) {
 
 func (t *Task) validateTargets(p tasks.Problems) {
 	p.When(len(t.URL) > 0 && len(t.Directory) > 0, "url", "give either url or directory")
-	checkPaths(p, "directory", t.Directory, disk)
+	checkPaths(p, "directory", t.Directory, media.Disk)
 	checkPaths(p, "mirror", t.Mirror, t.medium())
 	if len(t.URL) > 0 {
-		checkPaths(p, "url", t.URL, max(t.medium(), azure))
+		checkPaths(p, "url", t.URL, max(t.medium(), media.Azure))
 		const useLifecycle = "SQL Server cannot delete from a URL; expire old backups with the storage's lifecycle rules"
 		p.When(t.Keep > 0, "keep", useLifecycle)
 		p.When(t.KeepChains > 0, "keep_chains", useLifecycle)
@@ -60,32 +60,32 @@ func (t *Task) validateTargets(p tasks.Problems) {
 	p.When(t.Files%roots != 0, "files", "%d files cannot be spread evenly over %d places", t.Files, roots)
 	p.When(len(t.Mirror) > 0 && max(t.Files, roots)%len(t.Mirror) != 0, "mirror", "%d files cannot be spread evenly over %d places", max(t.Files, roots), len(t.Mirror))
 	for _, mirror := range t.Mirror {
-		same := func(root string) bool { return trimSeparator(root) == trimSeparator(mirror) }
+		same := func(root string) bool { return media.TrimSeparator(root) == media.TrimSeparator(mirror) }
 		p.When(slices.ContainsFunc(t.roots(""), same), "mirror", "must be another place than the backup's own")
 	}
 
-	p.When(t.S3Region != "" && t.medium() != s3, "s3_region", "applies only to an s3:// url")
+	p.When(t.S3Region != "" && t.medium() != media.S3, "s3_region", "applies only to an s3:// url")
 	p.When(!plainWord.MatchString(t.S3Region), "s3_region", "is a name such as eu-west-1")
 	if t.Credential != "" {
-		p.When(t.medium() != azure, "credential", "applies only to an https:// url")
+		p.When(t.medium() != media.Azure, "credential", "applies only to an https:// url")
 		p.When(max(t.Files, roots) > 1 || t.MaxFileSize > 0 || len(t.Mirror) > 0 || t.MaxTransferSize > 0 || t.BlockSize > 0, "credential",
 			"a page blob is one file with no size options; use a SAS credential named after the container, and leave this out")
 	}
 }
 
 // checkPaths never repeats a URL, which may hold a secret.
-func checkPaths(p tasks.Problems, option string, paths []string, want medium) {
+func checkPaths(p tasks.Problems, option string, paths []string, want media.Medium) {
 	for _, path := range paths {
 		switch {
-		case mediumOf(path) != want && want == disk:
+		case media.Of(path) != want && want == media.Disk:
 			p.Addf(option, "must be a directory on the server; a backup to a URL takes the option url")
-		case want != disk:
+		case want != media.Disk:
 			u, err := url.Parse(path)
-			valid := err == nil && mediumOf(path) == want && (u.Scheme == "https" || u.Scheme == "s3") && u.Host != ""
+			valid := err == nil && media.Of(path) == want && (u.Scheme == "https" || u.Scheme == "s3") && u.Host != ""
 			p.When(!valid, option, "must start with https:// or s3://, the same for all")
 			p.When(valid && (u.User != nil || strings.ContainsAny(path, "?#")), option,
 				"must hold no key or SAS token; store that on the server with CREATE CREDENTIAL")
-		case !absolutePath.MatchString(path):
+		case !media.IsAbsolute(path):
 			p.Addf(option, `%q is not a full path on the server, such as E:\Backup, \\host\share or /var/backup`, path)
 		default:
 			p.When(strings.ContainsAny(path, `*?"<>|`) || strings.ContainsFunc(path, unicode.IsControl), option,
@@ -126,10 +126,10 @@ func (t *Task) validateFormat(p tasks.Problems) {
 		"block_size", "%v is not a power of two from 512 to 64KB", t.BlockSize)
 	if size := t.MaxTransferSize; size != 0 {
 		least, most := 64*value.KB, 4*value.MB
-		if t.medium() != disk {
+		if t.medium() != media.Disk {
 			most = 20 * value.MB
 		}
-		if t.medium() == s3 {
+		if t.medium() == media.S3 {
 			least = 5 * value.MB
 			p.When(uncompressed, "max_transfer_size", "needs compression on S3")
 		}

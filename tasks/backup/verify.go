@@ -7,58 +7,18 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/recovery/chain"
+	"github.com/maintd/maintd/recovery/media"
+	"github.com/maintd/maintd/recovery/msdb"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 )
 
-const (
-	errAborted      = 3204
-	errNoPermission = 262
-)
-
-// errsMalformed are those with which RESTORE says that a file holds no complete backup.
-var errsMalformed = []int32{3241, 3242, 3254, 3256, 3287}
-
-// gravity is what a failure to read a backup says of the backup.
-type gravity int
-
-const (
-	// noVerdict is for a denial, a file that cannot be opened, a cancel, and what is tried again.
-	noVerdict gravity = iota
-	unreadable
-	rejected
-)
-
-// aside is a failure of something other than reading the backup.
-type aside struct{ error }
-
-func (a aside) Unwrap() error { return a.error }
-
-func noVerdictFrom(err error) error {
-	if err == nil {
-		return nil
-	}
-	return aside{err}
-}
-
-func gravityOf(err error) gravity {
-	_, other := errors.AsType[aside](err)
-	switch {
-	case other, errors.Is(err, sqlserver.ErrLost), sqlserver.Passing(err), sqlserver.Denied(err):
-		return noVerdict
-	case sqlserver.Has(err, errCannotOpen, errAborted, sqlserver.LockTimedOut):
-		return noVerdict
-	case errors.Is(err, errNoHeader), errors.Is(err, errStripeGone), sqlserver.Has(err, errsMalformed...):
-		return rejected
-	case len(sqlserver.Numbers(err)) > 0:
-		return unreadable
-	}
-	return noVerdict
-}
+const errNoPermission = 262
 
 // verify reads every copy. Until all pass, no older backup is given up for this one.
-func (t *Task) verify(ctx context.Context, x tasks.Execution, written record) (tasks.Result, error) {
+func (t *Task) verify(ctx context.Context, x tasks.Execution, written recovery.Record) (tasks.Result, error) {
 	r := t.runner(x)
 	_, failure := r.verifyCopies(ctx, written)
 	switch {
@@ -67,33 +27,33 @@ func (t *Task) verify(ctx context.Context, x tasks.Execution, written record) (t
 		written.Unverified = false
 		r.follow(written)
 	case written.Type == chain.Full && ctx.Err() == nil:
-		r.remember(x.Fact(failureFact, "", tasks.Encode(x.Now)))
+		r.change(r.key.SetFullFailed(x.Now))
 	}
 	return r.result, failure
 }
 
 // verifyCopies puts what it finds on record, and reports whether that is damage.
-func (r *runner) verifyCopies(ctx context.Context, written record) (isDamaged bool, failure error) {
+func (r *runner) verifyCopies(ctx context.Context, written recovery.Record) (isDamaged bool, failure error) {
 	var damaged [][]string
 	for _, stripes := range written.Copies {
-		messages, err := r.x.Exec(ctx, verifySQL(stripes, written.Checksum, written.Access))
+		messages, err := r.x.Exec(ctx, media.VerifySQL(stripes, written.Checksum, written.Access))
 		r.result.Output = strings.TrimSpace(strings.Join(slices.Insert(messages, 0, r.result.Output), "\n"))
 		switch {
-		case sqlserver.Has(err, errCannotOpen) && givenUp(r.x.Input, written):
+		case sqlserver.Has(err, msdb.CannotOpen) && r.givenUp(written):
 			r.result.Skipped = "another job's newer full backup has replaced it"
 			return false, nil
 		case sqlserver.Has(err, errNoPermission):
 			err = fmt.Errorf("verifying needs the CREATE DATABASE permission: %w", err)
-		case gravityOf(err) != noVerdict:
+		case msdb.GravityOf(err) != msdb.NoVerdict:
 			damaged = append(damaged, stripes)
 		}
 		failure = errors.Join(failure, err)
-		if r.files.broken(ctx) && err != nil {
+		if r.files.Broken(ctx) && err != nil {
 			break
 		}
 	}
 	if failure == nil {
-		return false, r.amend(written, func(kept *record) { kept.Unverified = false })
+		return false, r.amend(written, func(kept *recovery.Record) { kept.Unverified = false })
 	}
 	if len(damaged) == 0 {
 		return false, failure
@@ -101,56 +61,36 @@ func (r *runner) verifyCopies(ctx context.Context, written record) (isDamaged bo
 	if written.Type == chain.Full && len(damaged) == len(written.Copies) {
 		r.countBadFull()
 	}
-	return true, errors.Join(failure, r.amend(written, func(kept *record) { kept.ruleOut(damaged) }))
+	return true, errors.Join(failure, r.amend(written, func(kept *recovery.Record) { kept.RuleOut(damaged) }))
 }
 
 // amend changes what is on record of a backup. One that had no ID when it was
 // taken may still be an attempt, or may have got its ID since.
-func (r *runner) amend(written record, change func(*record)) error {
-	in := r.x.Input
+func (r *runner) amend(written recovery.Record, edit func(*recovery.Record)) error {
 	if written.ID == "" {
-		a, open, err := recallOne[attempt](in, attemptFact, written.Tag)
+		a, open, err := r.x.Backups.FindAttempt(r.key, written.Tag)
 		if err != nil {
 			return err
 		}
 		if open {
-			change(&a.record)
-			r.remember(a.fact(in))
+			edit(&a.Record)
+			r.change(r.key.PutAttempt(a))
 			return nil
 		}
-		kept, found, err := recallOne[record](in, fileFact, written.Tag)
+		kept, found, err := r.x.Backups.Find(r.key, written.Tag)
 		if err != nil || !found {
 			return err
 		}
 		written = kept
 	}
-	change(&written)
-	r.remember(written.facts(in)...)
-	if written.Type == chain.Log && !written.Unverified {
-		return nil
-	}
-	return r.amendLatest(written, change)
-}
-
-// amendLatest changes the latest record of a backup's type, if it is of that backup.
-func (r *runner) amendLatest(written record, change func(*record)) error {
-	in := r.x.Input
-	latest, _, err := recallOne[record](in, latestFact, written.latestKey())
-	if err != nil || latest.Tag != written.Tag {
-		return err
-	}
-	// Recorded at once, since the next log backup may be about to become the latest.
-	change(&latest)
-	return in.Memory.Record(latest.asLatest(in))
+	edit(&written)
+	r.change(r.key.Put(written))
+	return nil
 }
 
 // givenUp reports that a backup has left maintd's record, which takes a newer full one.
-func givenUp(in tasks.Input, written record) bool {
-	for _, kind := range []string{fileFact, attemptFact} {
-		_, found, err := recallOne[record](in, kind, written.Tag)
-		if found || err != nil {
-			return false
-		}
-	}
-	return true
+func (r *runner) givenUp(written recovery.Record) bool {
+	_, kept, keptErr := r.x.Backups.Find(r.key, written.Tag)
+	_, open, openErr := r.x.Backups.FindAttempt(r.key, written.Tag)
+	return !kept && !open && keptErr == nil && openErr == nil
 }

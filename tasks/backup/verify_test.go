@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/maintd/maintd/recovery/restore"
+	"github.com/maintd/maintd/recovery/retention"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/tasks"
 )
@@ -20,8 +22,8 @@ func TestWhichFailedVerificationsRuleABackupOut(t *testing.T) {
 			if l.try("full").Err == nil {
 				t.Errorf("%+v passed", fault)
 			}
-			script, err := l.fromRecord(Restore{Database: "Shop", To: l.records(fileFact)[1].Finished})
-			if (err != nil) != rulesOut || (len(l.records(unusableFact)) == 1) != rulesOut {
+			script, err := l.fromRecord(restore.Request{Database: "Shop", To: l.kept()[1].Finished})
+			if (err != nil) != rulesOut || (len(l.unusable()) == 1) != rulesOut {
 				t.Errorf("%+v: %v, %s", fault, err, script.SQL)
 			}
 			if r := l.run("diff", "type: diff"); (kinds(r) != "verify diff") != rulesOut {
@@ -47,10 +49,10 @@ func TestBackupWithoutAnIDIsRuledOutToo(t *testing.T) {
 				next := taken.More[slices.IndexFunc(taken.More, func(w tasks.Work) bool { return w.Steps[0].Kind == kind })]
 				l.Step(l.t.Context(), task, in, next, next.Steps[0])
 			}
-			if kept := l.records(fileFact); len(kept) != 2 || kept[1].ID == "" || kept[1].Unusable == "" {
+			if kept := l.kept(); len(kept) != 2 || kept[1].ID == "" || kept[1].Unusable == "" {
 				t.Errorf("%v: on record: %+v", order, kept)
 			}
-			l.expectFacts(unusableFact, 1)
+			l.expectRecords(l.unusable(), 1)
 		})
 	}
 }
@@ -61,8 +63,8 @@ func TestOneGoodMirrorIsKept(t *testing.T) {
 		l.server.AddFault(estate.Fault{Match: `VERIFYONLY FROM DISK = N'D:`, Error: 3203, Times: 1})
 		l.says(l.try("full").Err, "error 3203")
 		l.expectFiles("", 4)
-		for _, build := range []func(Restore) (Script, error){l.fromRecord, l.fromServer} {
-			script, err := build(Restore{Database: "Shop"})
+		for _, build := range []func(restore.Request) (restore.Script, error){l.fromRecord, l.fromServer} {
+			script, err := build(restore.Request{Database: "Shop"})
 			if l.must(err); !slices.Equal(script.Backups[0].Files, l.files(`F:\m`)[1:]) {
 				t.Errorf("the script does not use the good copy:\n%s", script.SQL)
 			}
@@ -82,12 +84,12 @@ func TestRulingOutAnOlderLogLeavesTheLatestAlone(t *testing.T) {
 		l.run("log")
 		l.server.DamageFile(l.files(".trn")[0])
 		l.says(l.follow(task, older).Err, "error 3189")
-		if latest := l.records(latestFact)[1]; latest.Unusable != "" || latest.Copies[0][0] != l.files(".trn")[1] {
+		if latest := l.latest()[1]; latest.Unusable != "" || latest.Copies[0][0] != l.files(".trn")[1] {
 			t.Errorf("the latest is %+v", latest)
 		}
-		l.expectFacts(unusableFact, 1)
+		l.expectRecords(l.unusable(), 1)
 		l.run("full")
-		l.expectFacts(unusableFact, 0)
+		l.expectRecords(l.unusable(), 0)
 	})
 }
 
@@ -98,9 +100,9 @@ func TestBadBackupAtAURLIsNeverForgotten(t *testing.T) {
 	inLab(t, e, func(l *lab) {
 		l.try("full", "verify: true, url: '"+container+"'")
 		l.days(2, "full")
-		l.Base.Now = l.server.Now().Add(urlMemory + day)
+		l.Base.Now = l.server.Now().Add(retention.URLMemory + day)
 		l.run("full")
-		if kept := l.records(fileFact); len(kept) != 3 || kept[0].Unusable == "" {
+		if kept := l.kept(); len(kept) != 3 || kept[0].Unusable == "" {
 			t.Errorf("on record: %+v", kept)
 		}
 	})
