@@ -5,11 +5,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/state/history"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 const megabyte = 128 // pages

@@ -15,13 +15,13 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/notify"
 	"github.com/maintd/maintd/state"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
 	"github.com/maintd/maintd/tasks/checkdb"
-	"github.com/maintd/maintd/tasks/tasktest"
 	"github.com/maintd/maintd/tasks/updatestats"
 )
 

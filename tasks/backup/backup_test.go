@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/recovery/media"
 	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator/estate"
@@ -277,7 +278,7 @@ func TestInterruptedBackupIsSettled(t *testing.T) {
 			in, work := l.planned(task)
 			ctx, cancel := context.WithTimeout(l.t.Context(), time.Minute)
 			defer cancel()
-			first := l.Step(ctx, task, in, work, work.Steps[0])
+			first := l.Step(ctx, tasktest.Uninspected(task), in, work, work.Steps[0])
 			l.expectFiles("", 2)
 			if settled, done := l.Inspect(task, first); first.Err == nil || done || settled.Err != nil {
 				t.Fatalf("%v, then done %t, %v", first.Err, done, settled.Err)

@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/recovery/health"
 	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/tasktest"
 	"github.com/maintd/maintd/value"
 )
 

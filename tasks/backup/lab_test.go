@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/recovery/health"
 	"github.com/maintd/maintd/recovery/restore"
@@ -18,7 +19,6 @@ import (
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/checkdb"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 const day = 24 * time.Hour

@@ -7,13 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/recovery/restore"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 // backupOperator is what a login lacks that is only in db_backupoperator.
@@ -263,7 +263,7 @@ func TestOlderBackupThatIsSettledLateIsNotTheLatest(t *testing.T) {
 	})
 }
 
-// deliver tries a step as the dispatcher does, with what follows it, and returns when the step itself was done.
+// deliver tries a step at most twice, with what follows it, and returns when the step itself was done.
 func (l *lab) deliver(task *Task, in tasks.Input, step tasks.Step) time.Time {
 	l.t.Helper()
 	for range 2 {
@@ -271,9 +271,6 @@ func (l *lab) deliver(task *Task, in tasks.Input, step tasks.Step) time.Time {
 		done := a.Err == nil
 		if !done && !sqlserver.Passing(a.Err) {
 			l.t.Fatalf("%s failed: %v", step.Kind, a.Err)
-		}
-		if !done {
-			a, done = l.Inspect(task, a)
 		}
 		if done {
 			ended := time.Now()

@@ -8,11 +8,11 @@ import (
 	"testing"
 
 	"github.com/maintd/maintd/config/configtest"
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 func TestATableThatDBCCPassesOverIsNoPass(t *testing.T) {

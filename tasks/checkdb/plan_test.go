@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config/configtest"
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/internal/catalog"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 func TestBadOptions(t *testing.T) {

@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config/configtest"
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 // rig is a simulator on a fake clock, and a way to check its database Shop.

@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 func TestALockedTableCostsOnlyItsOwnWork(t *testing.T) {

@@ -7,12 +7,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 // long is an estate whose first index takes many minutes to rebuild.

@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config/configtest"
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 func simulate(t *testing.T, e estate.Estate, test func(*testing.T, *simulator.Server, *tasktest.Driver)) {

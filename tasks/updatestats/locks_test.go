@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/maintd/maintd/config/configtest"
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/simtest"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 func TestALockedTableIsDeferredAndAnUnselectedOneIsNotWaitedFor(t *testing.T) {

@@ -7,13 +7,13 @@ import (
 	"testing"
 
 	"github.com/maintd/maintd/config/configtest"
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/internal/selftest/integration"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/sqlserver"
 	"github.com/maintd/maintd/tasks"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 func succeed(t *testing.T, d *tasktest.Driver, options string) tasktest.Report {

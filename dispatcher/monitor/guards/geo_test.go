@@ -3,10 +3,10 @@ package guards
 import (
 	"testing"
 
+	"github.com/maintd/maintd/dispatcher/attempt/tasktest"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
-	"github.com/maintd/maintd/tasks/tasktest"
 )
 
 func TestALaggingGeoReplicaHoldsWork(t *testing.T) {

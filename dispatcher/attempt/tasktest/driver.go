@@ -1,5 +1,6 @@
-// Package tasktest drives a task against a server without the dispatcher: one
-// step at a time, with no retries, and with its facts in memory.
+// Package tasktest drives a task against a server, for the task's own tests. Each
+// step goes through package attempt, as in a run, but there is no broker: steps
+// run one at a time, none is tried again, and facts are kept in memory.
 package tasktest
 
 import (
@@ -9,7 +10,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maintd/maintd/config"
+	"github.com/maintd/maintd/dispatcher/admission"
+	"github.com/maintd/maintd/dispatcher/attempt"
+	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -18,8 +24,8 @@ type Driver struct {
 	// Base is copied into every Input. Tests may change its job, window and so
 	// on; a zero Now stands for the present.
 	Base tasks.Input
-	// Grant is given to every step, with the cores lowered to what the step can use.
-	Grant tasks.Grant
+	// MaxCores is the server's max_cores.
+	MaxCores int
 
 	t testing.TB
 }
@@ -38,7 +44,7 @@ func Connect(t testing.TB, dsn string, dialer sqlserver.Dialer) *Driver {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Driver{t: t, Grant: tasks.Grant{Cores: 4}, Base: tasks.Input{
+	return &Driver{t: t, MaxCores: 4, Base: tasks.Input{
 		Job: "test", Server: server, Instance: server.Name, Pool: pool, Memory: &Memory{}, Backups: NewCatalog(t),
 		Siblings: func() []tasks.Task { return nil },
 	}}
@@ -63,6 +69,7 @@ func (d *Driver) Input(database string) tasks.Input {
 type Attempt struct {
 	tasks.Execution
 	tasks.Result
+	Kind       attempt.Kind
 	Statements []string
 	Err        error
 }
@@ -115,26 +122,32 @@ func (d *Driver) CarryOut(task tasks.Task, in tasks.Input, plan tasks.Plan) (r R
 }
 
 func (d *Driver) carryOut(r *Report, task tasks.Task, in tasks.Input, plan tasks.Plan) {
-	r.Matched, r.Err = append(r.Matched, plan.Matched...), errors.Join(r.Err, in.Memory.Record(plan.Facts...), in.Backups.Save(plan.Backups...))
+	d.save(in, plan.Facts, plan.Backups)
+	r.Matched = append(r.Matched, plan.Matched...)
 	r.note(plan.Skips, plan.Warnings)
 	for work := slices.Clone(plan.Work); len(work) > 0; work = work[1:] {
 		for steps := slices.Clone(work[0].Steps); len(steps) > 0; steps = steps[1:] {
 			a := d.Step(d.t.Context(), task, in, work[0], steps[0])
 			r.Attempts = append(r.Attempts, a)
 			r.note(a.Skips, a.Warnings)
-			if a.Err == nil {
-				steps, work = append(steps, a.Next...), append(work, a.More...)
-			} else if sqlserver.Classify(a.Err) != sqlserver.Vanished {
+			if !succeeds(a.Kind) {
 				r.Err = errors.Join(r.Err, a.Err)
+			}
+			if a.Kind.Final() {
+				steps = append(steps, a.Next...)
+				work = append(work, a.More...)
 			}
 		}
 	}
 }
 
+func succeeds(kind attempt.Kind) bool { return kind == attempt.Done || kind == attempt.Skipped }
+
 func (r *Report) note(skips []tasks.Skip, warnings []string) {
-	r.Skips, r.Warnings = append(r.Skips, skips...), append(r.Warnings, warnings...)
+	r.Skips = append(r.Skips, skips...)
+	r.Warnings = append(r.Warnings, warnings...)
 	for _, skip := range skips {
-		if skip.Fails || skip.Defers {
+		if !succeeds(attempt.KindOfSkip(skip)) {
 			r.Err = errors.Join(r.Err, errors.New(skip.Reason))
 		}
 	}
@@ -142,37 +155,57 @@ func (r *Report) note(skips []tasks.Skip, warnings []string) {
 
 // Step makes one attempt at a step of some work, and records its facts.
 func (d *Driver) Step(ctx context.Context, task tasks.Task, in tasks.Input, work tasks.Work, step tasks.Step) Attempt {
-	return d.attempt(ctx, task, tasks.Execution{Input: in, Schema: work.Schema, Table: work.Table, Step: step}, task.Run)
+	x := tasks.Execution{Input: in, Schema: work.Schema, Table: work.Table, Step: step, Grant: d.grant(in, step)}
+	var sent recorder
+	outcome := attemptAt(task, x, &sent).Try(ctx, ctx)
+	outcome.Result.Output = outcome.Record.Output
+	d.save(in, outcome.Result.Facts, outcome.Result.Backups)
+	return Attempt{Execution: x, Result: outcome.Result, Kind: outcome.Kind, Statements: sent.statements, Err: outcome.Err}
 }
 
+// Uninspected hides that a task is a tasks.Inspector, as if maintd died before it
+// could look at what a step left. Inspect then does that by itself.
+func Uninspected(task tasks.Task) tasks.Task { return struct{ tasks.Task }{task} }
+
 // Inspect lets a task that is a tasks.Inspector look at what an attempt left behind.
-func (d *Driver) Inspect(task tasks.Task, failed Attempt) (a Attempt, done bool) {
-	a = d.attempt(d.t.Context(), task, failed.Execution, func(ctx context.Context, x tasks.Execution) (result tasks.Result, err error) {
-		result, done, err = task.(tasks.Inspector).Inspect(ctx, x)
-		return result, err
-	})
+func (d *Driver) Inspect(task tasks.Task, earlier Attempt) (a Attempt, done bool) {
+	var sent recorder
+	a.Execution = earlier.Execution
+	a.Grant = d.grant(a.Input, a.Step)
+	a.Sent = sent.Sent
+	a.Result, done, a.Err = attemptAt(task, a.Execution, &sent).Inspect(d.t.Context(), a.Execution)
+	a.Statements = sent.statements
+	d.save(a.Input, a.Facts, a.Result.Backups)
 	return a, done
 }
 
-func (d *Driver) attempt(ctx context.Context, task tasks.Task, x tasks.Execution, run func(context.Context, tasks.Execution) (tasks.Result, error)) (a Attempt) {
-	x.Grant, x.Sent = d.Grant, func(statement string) { a.Statements = append(a.Statements, statement) }
-	if !x.Step.Parallel {
-		x.Grant.Cores = 1
-	} else if x.Step.MaxCores > 0 {
-		x.Grant.Cores = min(x.Grant.Cores, x.Step.MaxCores)
+func attemptAt(task tasks.Task, x tasks.Execution, watcher attempt.Watcher) attempt.Attempt {
+	return attempt.Attempt{
+		Task:    task,
+		Input:   func() tasks.Input { return x.Input },
+		Object:  history.Object{Database: x.Database.Name, Schema: x.Schema, Table: x.Table},
+		Step:    x.Step,
+		Grant:   x.Grant,
+		Watcher: watcher,
 	}
-	database := x.Database.Name
-	if task.Profile().FromMaster {
-		database = ""
-	}
-	a.Execution = x
-	if x.Session, a.Err = x.Pool.Get(ctx, database); a.Err != nil {
-		return a
-	}
-	defer x.Session.Release()
-	a.Result, a.Err = run(ctx, x)
-	if err := errors.Join(x.Memory.Record(a.Facts...), x.Backups.Save(a.Result.Backups...)); err != nil {
+}
+
+// grant gives a step all the cores that admission would allow it.
+func (d *Driver) grant(in tasks.Input, step tasks.Step) tasks.Grant {
+	job := config.Job{Server: config.Server{MaxCores: d.MaxCores}}
+	return tasks.Grant{Cores: admission.LimitsOf(job, in.Server).MaxCores(step)}
+}
+
+func (d *Driver) save(in tasks.Input, facts []tasks.Fact, backups recovery.Changes) {
+	if err := errors.Join(in.Memory.Record(facts...), in.Backups.Save(backups...)); err != nil {
 		d.t.Error(err)
 	}
-	return a
 }
+
+// recorder keeps the statements that an attempt sends.
+type recorder struct {
+	attempt.Unwatched
+	statements []string
+}
+
+func (r *recorder) Sent(statement string) { r.statements = append(r.statements, statement) }
