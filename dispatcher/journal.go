@@ -73,7 +73,11 @@ func (j *journal) addSkip(tx *broker.Tx, database string, skip tasks.Skip) error
 func (j *journal) addUnplanned(databases []string) error {
 	return j.broker.Write(func(tx *broker.Tx) error {
 		for _, name := range databases {
-			row := history.Step{Object: history.Object{Database: name}, Outcome: history.Waiting, Reason: "the database was not planned in full"}
+			row := history.Step{
+				Object:  history.Object{Database: name},
+				Outcome: history.Waiting,
+				Reason:  "the database was not planned in full",
+			}
 			if _, err := j.addStep(tx, row); err != nil {
 				return err
 			}
@@ -107,7 +111,8 @@ func (j *journal) addRemarks(tx *broker.Tx, database string, r remarks) error {
 // addRetry records that a step will come again.
 func (j *journal) addRetry(tx *broker.Tx, step history.Step) error {
 	text := fmt.Sprintf("%s: %s; it will be tried again", step.Object, step.Detail)
-	return j.addEvent(tx, history.Event{Step: step.Number, Kind: history.Retried, Started: step.Started, Reader: step.Reader, Text: text})
+	event := history.Event{Step: step.Number, Kind: history.Retried, Started: step.Started, Reader: step.Reader, Text: text}
+	return j.addEvent(tx, event)
 }
 
 // addEvent records an event. A warning is recorded once in a run.
@@ -196,5 +201,8 @@ func (j *journal) logEnd(run history.Run) {
 	if run.Outcome != history.Succeeded {
 		line = j.log.Warn().Str("detail", run.Detail)
 	}
-	line.Str("outcome", string(run.Outcome)).Interface("tables", run.Tables).Float64("seconds", run.Elapsed().Seconds()).Msg("run ended")
+	line.Str("outcome", string(run.Outcome)).
+		Interface("tables", run.Tables).
+		Float64("seconds", run.Elapsed().Seconds()).
+		Msg("run ended")
 }

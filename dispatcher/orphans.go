@@ -145,8 +145,11 @@ func (d *Dispatcher) sweepMark(ctx context.Context, job config.Job, mark history
 	return d.parts.history.ForgetMark(mark)
 }
 
-// AbortOrphan is Sweep, without waiting for a server that is away, and then the rest of an abort. It returns the run's new record.
-func (d *Dispatcher) AbortOrphan(ctx context.Context, job config.Job, run history.Run, keepPaused bool, report Report) (history.Run, error) {
+// AbortOrphan is Sweep, without waiting for a server that is away, and then the
+// rest of an abort. It returns the run's new record.
+func (d *Dispatcher) AbortOrphan(
+	ctx context.Context, job config.Job, run history.Run, keepPaused bool, report Report,
+) (history.Run, error) {
 	if err := d.sweep(ctx, job, run, sqlserver.Ending{Report: report, Hurried: true}); err != nil {
 		return run, err
 	}

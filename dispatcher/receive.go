@@ -76,7 +76,8 @@ func readAnswer(tx *broker.Tx, n broker.Notice) (answer, error) {
 	}
 	if a.poisoned {
 		a.Kind = attempt.Failed
-		a.Detail += fmt.Sprintf("; quarantined after %d failed deliveries: see `maintd conversations show %d`", sent.Deliveries, n.Conversation)
+		const text = "; quarantined after %d failed deliveries: see `maintd conversations show %d`"
+		a.Detail += fmt.Sprintf(text, sent.Deliveries, n.Conversation)
 	}
 	return a, nil
 }
@@ -103,7 +104,8 @@ func (cs *conversations) record(tx *broker.Tx, c *conversation, a answer) error 
 		return err
 	}
 	result := a.Result
-	if err := cs.journal.addRemarks(tx, c.object.Database, remarks{result.Skips, result.Warnings, result.Facts, result.Backups}); err != nil {
+	remarks := remarks{result.Skips, result.Warnings, result.Facts, result.Backups}
+	if err := cs.journal.addRemarks(tx, c.object.Database, remarks); err != nil {
 		return err
 	}
 	if !a.Kind.Final() {
@@ -141,7 +143,13 @@ func saveTiming(tx *broker.Tx, c *conversation, a answer) error {
 		return nil
 	}
 	size := c.site.planner.Limits.Size(c.object, a.step.Step)
-	timing := history.Timing{Kind: size.Kind, Object: size.Object, Pages: size.Pages, Cores: a.Record.Cores, Elapsed: a.Record.Elapsed()}
+	timing := history.Timing{
+		Kind:    size.Kind,
+		Object:  size.Object,
+		Pages:   size.Pages,
+		Cores:   a.Record.Cores,
+		Elapsed: a.Record.Elapsed(),
+	}
 	return history.SaveTiming(tx.Tx, c.site.mark.Instance, timing, a.Record.Ended)
 }
 

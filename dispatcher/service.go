@@ -128,10 +128,21 @@ func (a admitted) try(delivery context.Context, step tasks.Step, readerNumber, c
 	if cause := context.Cause(delivery); cause != nil { // the delivery may not be on disk
 		cancel(cause)
 	}
-	reader := c.site.watch.NewReader(
-		monitor.Step{Database: c.subject.Database, Queue: c.table.Queue(), Writes: c.subject.Profile.Writes, Stop: step.Stop, Cancel: cancel},
-		monitor.Status{Number: readerNumber, Object: c.object, Kind: step.Kind, Target: step.Target, Cores: cores, Started: time.Now()},
-	)
+	watched := monitor.Step{
+		Database: c.subject.Database,
+		Queue:    c.table.Queue(),
+		Writes:   c.subject.Profile.Writes,
+		Stop:     step.Stop,
+		Cancel:   cancel,
+	}
+	reader := c.site.watch.NewReader(watched, monitor.Status{
+		Number:  readerNumber,
+		Object:  c.object,
+		Kind:    step.Kind,
+		Target:  step.Target,
+		Cores:   cores,
+		Started: time.Now(),
+	})
 	defer reader.Close()
 
 	try := c.site.planner.Attempt(c.subject, c.object, step, cores)

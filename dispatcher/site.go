@@ -189,7 +189,8 @@ func (s *site) leave(ctx context.Context, why *stop) (cleared bool) {
 	}
 	err := s.parts.sweeper.Sweep(ctx, s.planner.Job.Server, s.mark, sqlserver.Ending{Report: s.showLingering, Hurried: true})
 	if err != nil {
-		s.journal.warn("a session of this run may still be on the server; the next run, or `maintd run --abort`, ends it: " + err.Error())
+		const text = "a session of this run may still be on the server; the next run, or `maintd run --abort`, ends it: "
+		s.journal.warn(text + err.Error())
 	}
 	return err == nil
 }

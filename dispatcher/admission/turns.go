@@ -86,7 +86,8 @@ func (t *turns) goesBefore(other *Run, table *Table, now time.Time) bool {
 func (t *turns) isOnReplica(other *Run, table *Table, now time.Time) bool {
 	anywhere := table.turn == tasks.Witness && len(table.replicas) == 0
 	if server := other.reached.Load(); server != nil {
-		return anywhere || slices.ContainsFunc(table.replicas, func(name string) bool { return strings.EqualFold(name, server.serverName) })
+		isItsName := func(name string) bool { return strings.EqualFold(name, server.serverName) }
+		return anywhere || slices.ContainsFunc(table.replicas, isItsName)
 	}
 	waited := now.Sub(other.terms.Started)
 	if table.turn == tasks.Witness {

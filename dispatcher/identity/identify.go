@@ -192,7 +192,9 @@ func (r *Registry) MoveRecords(tx *state.Tx, instance string) error {
 }
 
 // askEach compares a server with the witnesses that have the keys, and returns the answers that come in time.
-func (r *Registry) askEach(ctx context.Context, pool *sqlserver.Pool, witnesses []config.Server, keys []string, keyOf func(config.Server) string) map[string]answer {
+func (r *Registry) askEach(
+	ctx context.Context, pool *sqlserver.Pool, witnesses []config.Server, keys []string, keyOf func(config.Server) string,
+) map[string]answer {
 	ctx, cancel := context.WithTimeout(ctx, proofTimeout)
 	defer cancel()
 	var mu sync.Mutex

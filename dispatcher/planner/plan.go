@@ -72,8 +72,8 @@ func (p *Planner) Select(ctx context.Context) (Selection, error) {
 
 // PlanEach plans the databases in order, several at a time, and hands over each
 // plan as soon as it is made. A database that cannot be planned gets a plan of
-// one skip. Those not planned when ctx ends get none. The problems are as in a Selection.
-func (p *Planner) PlanEach(ctx context.Context, subjects []*Subject, take func(*Subject, tasks.Plan) error) (problems []string, err error) {
+// one skip. Those not planned when ctx ends get none. It returns problems, as in a Selection.
+func (p *Planner) PlanEach(ctx context.Context, subjects []*Subject, take func(*Subject, tasks.Plan) error) ([]string, error) {
 	found := make([]matches, len(subjects))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(readsAtOnce)
@@ -95,9 +95,9 @@ func (p *Planner) PlanEach(ctx context.Context, subjects []*Subject, take func(*
 	}
 	if patterns := unmatched(found); len(patterns) > 0 {
 		const text = "nothing in the selected databases matches %s; check the spelling, and that the login may see it"
-		problems = append(problems, fmt.Sprintf(text, strings.Join(patterns, " or ")))
+		return []string{fmt.Sprintf(text, strings.Join(patterns, " or "))}, nil
 	}
-	return problems, nil
+	return nil, nil
 }
 
 func (p *Planner) plan(ctx context.Context, s *Subject) (plan tasks.Plan, err error) {

@@ -122,7 +122,8 @@ func (v *previewer) collect(ctx context.Context) error {
 func (v *previewer) note(s *Subject, skips []tasks.Skip, warnings []string) {
 	for _, skip := range skips {
 		object := history.Object{Database: s.Database.Name, Schema: skip.Schema, Table: skip.Table}
-		v.preview.Skips = append(v.preview.Skips, PlannedSkip{Object: object, Target: skip.Target, Reason: skip.Reason, Fails: skip.Fails})
+		planned := PlannedSkip{Object: object, Target: skip.Target, Reason: skip.Reason, Fails: skip.Fails}
+		v.preview.Skips = append(v.preview.Skips, planned)
 	}
 	v.preview.Warnings = append(v.preview.Warnings, warnings...)
 }
