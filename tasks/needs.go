@@ -1,6 +1,10 @@
 package tasks
 
-import "github.com/maintd/maintd/sqlserver"
+import (
+	"context"
+
+	"github.com/maintd/maintd/sqlserver"
+)
 
 // Privileged is a task that tells `maintd doctor` what its login needs.
 type Privileged interface {
@@ -30,6 +34,27 @@ type Permission struct {
 type Protector interface {
 	// Protects returns what the task does for a database, or "" for nothing.
 	Protects(server sqlserver.Server, db Database) Protection
+}
+
+// BackupTaker is a task that takes backups, so that `maintd doctor` can check
+// where they go, and whether another tool's get in their way.
+type BackupTaker interface {
+	// Places lists where it writes on a server. The error also tells of
+	// options that the server's version or edition rules out.
+	Places(ctx context.Context, pool *sqlserver.Pool) ([]Place, error)
+	// JoinsChain is false for copy-only backups, which no other backup depends on.
+	JoinsChain() bool
+	// TakesShippedLogs reports whether it is set to include the databases of log shipping.
+	TakesShippedLogs() bool
+}
+
+// Place is a directory or URL that a job writes to.
+type Place struct {
+	Path  string
+	IsURL bool
+	// Exists is nil where the server cannot tell: for a URL, a share that is
+	// down, or a login that is not a sysadmin.
+	Exists *bool
 }
 
 // Renewer is a task whose work must be done again before it is too old, so that

@@ -55,7 +55,8 @@ func renewOn(ctx context.Context, record Record, server config.Server, databases
 	in.Backups = recovery.NewCatalog(record.Store())
 	for _, db := range all {
 		if err == nil && slices.Contains(databases, db.Name) {
-			in.Database, in.Now = db, time.Now()
+			in.Database = db
+			in.Now = time.Now()
 			err = backup.RenewEvidence(ctx, in)
 		}
 	}

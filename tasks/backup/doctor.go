@@ -14,6 +14,12 @@ import (
 	"github.com/maintd/maintd/tasks"
 )
 
+// Nothing but a type assertion asks for these, so a changed method would go unnoticed.
+var (
+	_ tasks.BackupTaker = (*Task)(nil)
+	_ tasks.Renewer     = (*Task)(nil)
+)
+
 // Permissions lists the least that the job needs. sysadmin includes the rest.
 func (t *Task) Permissions(server sqlserver.Server, db tasks.Database) (needed []tasks.Permission) {
 	if t.leftOut(server, db).Reason != "" {
@@ -61,20 +67,15 @@ func (t *Task) AgeLimit(server tasks.MaxAge) tasks.MaxAge {
 	return tasks.MaxAge{Full: server.Full}
 }
 
-// Place is a directory or URL that a job writes to.
-type Place struct {
-	Path string `json:"path"`
-	// Exists is nil where the server cannot tell: for a URL, a share that is
-	// down, or a login that is not a sysadmin.
-	Exists *bool `json:"exists"`
-}
+// JoinsChain is false for copy-only backups.
+func (t *Task) JoinsChain() bool { return !t.CopyOnly }
 
-// IsURL reports whether it is not a directory.
-func (p Place) IsURL() bool { return media.Of(p.Path) != media.Disk }
+// TakesShippedLogs is the option include_log_shipped.
+func (t *Task) TakesShippedLogs() bool { return t.IncludeLogShipped }
 
 // Places lists where the job writes on a server. The error also tells of
 // options that the server's version or edition rules out.
-func (t *Task) Places(ctx context.Context, pool *sqlserver.Pool) ([]Place, error) {
+func (t *Task) Places(ctx context.Context, pool *sqlserver.Pool) ([]tasks.Place, error) {
 	server, err := pool.Server(ctx)
 	if err != nil {
 		return nil, err
@@ -82,7 +83,7 @@ func (t *Task) Places(ctx context.Context, pool *sqlserver.Pool) ([]Place, error
 	if problem := t.unsupported(server); problem != "" {
 		return nil, errors.New(problem)
 	}
-	return sqlserver.WithCatalog(ctx, pool, func(s *sqlserver.Session) (places []Place, err error) {
+	return sqlserver.WithCatalog(ctx, pool, func(s *sqlserver.Session) (places []tasks.Place, err error) {
 		var serverDefault string
 		if t.usesDefaultDirectory() {
 			if serverDefault, err = DefaultDirectory(ctx, s, server); err != nil {
@@ -94,7 +95,7 @@ func (t *Task) Places(ctx context.Context, pool *sqlserver.Pool) ([]Place, error
 			if err != nil {
 				return nil, err
 			}
-			place := Place{Path: root}
+			place := tasks.Place{Path: root, IsURL: media.Of(root) != media.Disk}
 			if found != media.Unknown {
 				place.Exists = new(found == media.Present)
 			}
@@ -122,7 +123,7 @@ type Foreign struct {
 
 // ForeignBackups lists those of the last eight days that are in the database's
 // chain or in one of the places.
-func ForeignBackups(ctx context.Context, pool *sqlserver.Pool, database string, places []Place) ([]Foreign, error) {
+func ForeignBackups(ctx context.Context, pool *sqlserver.Pool, database string, places []tasks.Place) ([]Foreign, error) {
 	listed, err := sqlserver.WithCatalog(ctx, pool, func(s *sqlserver.Session) ([]msdb.Listed, error) {
 		return msdb.ReadBackups(ctx, s, "s.database_name = @p1 AND s.backup_finish_date > DATEADD(day, -8, GETDATE())", database)
 	})
@@ -130,7 +131,7 @@ func ForeignBackups(ctx context.Context, pool *sqlserver.Pool, database string, 
 	for _, b := range listed {
 		device := b.Path()
 		inChain := !b.CopyOnly
-		inPlace := slices.ContainsFunc(places, func(p Place) bool {
+		inPlace := slices.ContainsFunc(places, func(p tasks.Place) bool {
 			return strings.HasPrefix(strings.ToLower(device), strings.ToLower(media.TrimSeparator(p.Path)+media.Separator(p.Path)))
 		})
 		if media.HasTag(device) || !inChain && !inPlace {
