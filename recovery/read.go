@@ -1,7 +1,9 @@
 package recovery
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/maintd/maintd/state"
@@ -28,8 +30,8 @@ func readRecords(from state.Source, chosen selection, of Key, more ...any) ([]Re
 	if err != nil {
 		return nil, err
 	}
-	records, err := addSeries(from, of, rows)
-	slices.SortStableFunc(records, byAge)
+	records, err := addSeries(from, rows)
+	slices.SortFunc(records, byAge)
 	return records, err
 }
 
@@ -50,7 +52,7 @@ func readAttempts(from state.Source, of Key) ([]Attempt, error) {
 	if err != nil {
 		return nil, err
 	}
-	records, err := addSeries(from, of, rows)
+	records, err := addSeries(from, rows)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +63,7 @@ func readAttempts(from state.Source, of Key) ([]Attempt, error) {
 }
 
 // addSeries makes records of rows. It decodes each series once.
-func addSeries(from state.Source, of Key, rows []row) ([]Record, error) {
+func addSeries(from state.Source, rows []row) ([]Record, error) {
 	if len(rows) == 0 {
 		return nil, nil
 	}
@@ -70,12 +72,16 @@ func addSeries(from state.Source, of Key, rows []row) ([]Record, error) {
 		series
 	}
 	byID := map[int64]*series{}
-	where, args := of.where()
-	query := "SELECT s.id, d.instance, d.name, " + seriesColumns + databasesFirst + "backup_series AS s ON s.db = d.id" + where
+	for i := range rows {
+		byID[rows[i].series] = nil
+	}
+	const query = "SELECT s.id, d.instance, d.name, " + seriesColumns + `
+FROM backup_series AS s JOIN backup_databases AS d ON d.id = s.db WHERE s.id IN (SELECT value FROM json_each(?))`
+	ids := list[int64](slices.Collect(maps.Keys(byID)))
 	fields := func(s *seriesRow) []any {
 		return append([]any{&s.id, &s.shared.Instance, &s.shared.Database}, s.fields()...)
 	}
-	err := state.Each(from, query, fields, func(s seriesRow) { byID[s.id] = &s.series }, args...)
+	err := state.Each(from, query, fields, func(s seriesRow) { byID[s.id] = &s.series }, ids)
 	if err != nil {
 		return nil, err
 	}
@@ -90,4 +96,4 @@ func addSeries(from state.Source, of Key, rows []row) ([]Record, error) {
 	return records, nil
 }
 
-func byAge(a, b Record) int { return a.Recorded.Compare(b.Recorded) }
+func byAge(a, b Record) int { return cmp.Or(a.Recorded.Compare(b.Recorded), cmp.Compare(a.Tag, b.Tag)) }

@@ -102,12 +102,13 @@ func join(s *series, w *row) Record {
 }
 
 // lastingPrefix is a start of all the paths that later backups are likely to have
-// too: up to the year, with which dates begin, or else the directory.
+// too: up to the date, which is known by its year, or else the directory.
 func lastingPrefix(paths []string, recorded time.Time) string {
 	prefix, _, dated := strings.Cut(first(paths), strconv.Itoa(recorded.Year()))
 	if !dated {
 		prefix = toLastSeparator(prefix)
 	}
+	prefix = strings.TrimRight(prefix, `0123456789_-. \/`) // the other parts of a date may come first
 	for _, path := range paths {
 		for !strings.HasPrefix(path, prefix) {
 			prefix = toLastSeparator(prefix[:len(prefix)-1])

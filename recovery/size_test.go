@@ -56,6 +56,18 @@ func TestABackupTakesUnder175BytesOfTheCatalog(t *testing.T) {
 	}
 }
 
+func TestBackupsShareTheirSeriesWhateverTheOrderOfTheDate(t *testing.T) {
+	for _, layout := range []string{`/b/2006/01/02/1504`, `/b/Shop_150405_02-01-2006`, `/b/0102/1504/Shop`} {
+		c := newCatalog(t)
+		for n := range 3 {
+			r := sample(shop, chain.Log, n*100)
+			r.Copies = [][]string{{r.Recorded.Format(layout) + "_" + r.Tag + ".trn"}}
+			c.save(shop.Put(r))
+		}
+		c.expectRows("backup_series", 1)
+	}
+}
+
 // The benchmarks have 100,000 records: 1,000 for each of 100 databases.
 const databases, backupsOfEach = 100, 1000
 
