@@ -36,6 +36,9 @@ type Store struct {
 	lock   *flock.Flock
 	writer *writer
 
+	// prepared holds the *sql.Stmt of each query that a View has run.
+	prepared sync.Map
+
 	// outdated is set in a read-only store whose file had an older format. See View.
 	outdated    bool
 	convertOnce sync.Once

@@ -7,6 +7,7 @@ import (
 )
 
 // View calls read with one unchanging view of the tables that conversions fill.
+// As in a Tx, values belong in the arguments of a query, never in its text.
 //
 // A reader may not migrate the file, which an older maintd may still own. Until
 // an owner has, read sees a copy of the facts in memory, converted at the first call.
@@ -19,16 +20,36 @@ func (s *Store) View(read func(Source) error) error {
 	if err != nil {
 		return s.Explain(err)
 	}
-	defer tx.Rollback() //nolint:errcheck // nothing was written
-	return read(view{s, tx})
+	v := &view{Store: s, tx: tx}
+	defer v.end(db)
+	return read(v)
 }
 
+// view keeps the plans of its queries for later views, since a plan costs more than a small read.
 type view struct {
 	*Store
 	tx *sql.Tx
+	// unprepared are its queries that have no plan yet.
+	unprepared []string
 }
 
-func (v view) query(text string, args []any) (*sql.Rows, error) { return v.tx.Query(text, args...) }
+func (v *view) query(text string, args []any) (*sql.Rows, error) {
+	if statement, ok := v.prepared.Load(text); ok {
+		return v.tx.Stmt(statement.(*sql.Stmt)).Query(args...)
+	}
+	v.unprepared = append(v.unprepared, text)
+	return v.tx.Query(text, args...)
+}
+
+// end prepares only once the transaction is over, as that takes a connection too.
+func (v *view) end(db *sql.DB) {
+	_ = v.tx.Rollback() // nothing was written
+	for _, text := range v.unprepared {
+		if statement, err := db.Prepare(text); err == nil {
+			v.prepared.Store(text, statement) // closing db closes it
+		}
+	}
+}
 
 // current returns a database in the current format.
 func (s *Store) current() (*sql.DB, error) {
