@@ -102,10 +102,19 @@ func BenchmarkMigration(b *testing.B) {
 		}
 		facts = append(facts, fact(b, of, "backup-file", r.Tag, r))
 	})
-	for b.Loop() {
-		b.StopTimer()
+	b.Run("owner", func(b *testing.B) {
+		for b.Loop() {
+			b.StopTimer()
+			dir := statetest.Format1(b, facts...)
+			b.StartTimer()
+			statetest.Open(b, dir)
+		}
+	})
+	b.Run("reader", func(b *testing.B) {
 		dir := statetest.Format1(b, facts...)
-		b.StartTimer()
-		statetest.Open(b, dir)
-	}
+		for b.Loop() {
+			_, err := recovery.NewCatalog(statetest.OpenReadOnly(b, dir)).Latest(recovery.Key{})
+			must(b, err)
+		}
+	})
 }

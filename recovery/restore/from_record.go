@@ -11,7 +11,8 @@ import (
 	"github.com/maintd/maintd/sqlserver"
 )
 
-const recordNote = "The files were not checked. The record knows neither backups that others took, nor a restore after its last backup."
+const recordNote = "The files were not checked. " +
+	"The record knows neither backups that others took, nor a restore after its last backup."
 
 // FromRecord writes a restore script from maintd's own record, for when
 // the server is gone. server is an instance, and may be empty if only one

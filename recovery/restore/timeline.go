@@ -68,7 +68,8 @@ func (h *history) timeline() ([]*backup, chain.Fork) {
 	if !slices.ContainsFunc(kept, func(b *backup) bool { return b.Fork() == origin }) {
 		return h.backups, h.state.Fork
 	}
-	h.notes = append(h.notes, "The database has been restored, and has had no backup since. Backups of what that restore undid are left out.")
+	h.notes = append(h.notes, "The database has been restored, and has had no backup since. "+
+		"Backups of what that restore undid are left out.")
 	return kept, origin
 }
 

@@ -64,7 +64,8 @@ func (j Job) lastButOneFull(records []recovery.Record) int {
 	var previous, last int
 	for i, r := range records {
 		if r.Type == chain.Full && (!r.CopyOnly || r.Job == j.Name) {
-			previous, last = last, i
+			previous = last
+			last = i
 		}
 	}
 	return previous

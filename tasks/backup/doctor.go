@@ -86,7 +86,8 @@ func (t *Task) Places(ctx context.Context, pool *sqlserver.Pool) ([]tasks.Place,
 	return sqlserver.WithCatalog(ctx, pool, func(s *sqlserver.Session) (places []tasks.Place, err error) {
 		var serverDefault string
 		if t.usesDefaultDirectory() {
-			if serverDefault, err = DefaultDirectory(ctx, s, server); err != nil {
+			serverDefault, err = DefaultDirectory(ctx, s, server)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -139,9 +140,15 @@ func ForeignBackups(ctx context.Context, pool *sqlserver.Pool, database string, 
 		}
 		i := slices.IndexFunc(found, func(f Foreign) bool { return f.Type == b.Type })
 		if i < 0 {
-			i, found = len(found), append(found, Foreign{})
+			i = len(found)
+			found = append(found, Foreign{Database: database, Type: b.Type})
 		}
-		found[i] = Foreign{database, b.Type, found[i].Count + 1, b.Finished, device, found[i].InChain || inChain, found[i].InPlace || inPlace}
+		f := &found[i]
+		f.Count++
+		f.Last = b.Finished
+		f.Device = device
+		f.InChain = f.InChain || inChain
+		f.InPlace = f.InPlace || inPlace
 	}
 	return found, err
 }

@@ -101,9 +101,11 @@ func (n naming) shorten(name string, longest int) string {
 }
 
 func (n naming) components(longest, stripe int) []string {
-	folder, file := n.Folder, n.FileName
+	folder := n.Folder
+	file := n.FileName
 	if n.in.Database.Replicated {
-		folder, file = cmp.Or(n.GroupFolder, folder), cmp.Or(n.GroupFileName, file)
+		folder = cmp.Or(n.GroupFolder, folder)
+		file = cmp.Or(n.GroupFileName, file)
 	}
 	if !strings.Contains(strings.ToLower(file), "{filenumber}") {
 		file += "_{FileNumber}"

@@ -14,7 +14,6 @@ import (
 	"github.com/maintd/maintd/recovery/media"
 	"github.com/maintd/maintd/recovery/msdb"
 	"github.com/maintd/maintd/sqlserver"
-	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
@@ -78,13 +77,16 @@ type planner struct {
 
 func (p *planner) decide(ctx context.Context) (err error) {
 	db := p.in.Database
-	if p.state, err = msdb.ReadChainState(ctx, p.session, db.Name); err != nil {
+	p.state, err = msdb.ReadChainState(ctx, p.session, db.Name)
+	if err != nil {
 		return err
 	}
 	if p.Type == chain.Log && !p.IncludeLogShipped {
-		switch shipped, err := p.shipped(ctx); {
+		shipped, err := p.shipped(ctx)
+		switch {
 		case sqlserver.Denied(err):
-			return fmt.Errorf("cannot tell whether the database is log-shipped; grant SELECT on msdb.dbo.log_shipping_primary_databases, or set include_log_shipped: %w", err)
+			return fmt.Errorf("cannot tell whether the database is log-shipped; "+
+				"grant SELECT on msdb.dbo.log_shipping_primary_databases, or set include_log_shipped: %w", err)
 		case err != nil:
 			return err
 		case shipped:
@@ -112,21 +114,6 @@ func (p *planner) decide(ctx context.Context) (err error) {
 		// The log can be backed up all the same, and must not wait for the full backup.
 	}
 	return p.addUnlessPreferredDoes(ctx)
-}
-
-// addUnlessPreferredDoes adds the backup of a replica that is its own group's primary, or of a lone database.
-func (p *planner) addUnlessPreferredDoes(ctx context.Context) error {
-	db := p.in.Database
-	if db.Replicated && len(p.in.Peers) > 0 && p.in.Server.Enterprise() && p.allowedOnSecondary() && !p.IgnorePreference {
-		preferred, err := preferredHere(ctx, p.session, db.Name)
-		if err != nil {
-			return err
-		}
-		if !preferred {
-			return p.addInTurn(ctx, tasks.Fallback, "unless the preferred secondary takes it")
-		}
-	}
-	return p.addOwnType(ctx, intent{}, "")
 }
 
 // shipped waits for msdb only if someone else may have backed the log up since maintd's last backup.
@@ -189,78 +176,14 @@ func (t *Task) fullInstead(db tasks.Database, why string) string {
 	return fmt.Sprintf("the %s backup of %s becomes a full one: %s", t.Type, sqlserver.Name(db.Name), why)
 }
 
-func (p *planner) onSecondary(ctx context.Context) error {
-	if adrift, err := resolving(ctx, p.session, p.in.Database.Name); err != nil {
-		return err
-	} else if adrift {
-		return p.skip("this replica is resolving, so the availability group may have no primary to take the backup", true)
-	}
-	if reason := p.notOnSecondary(p.in); reason != "" {
-		return p.leaveToReplica(ctx, reason)
-	}
-	if p.Type == chain.Log && p.state.Fork.ID != "" && p.state.LogStart == "" {
-		return p.leaveToReplica(ctx, noChain+", which only a full backup on the primary can start")
-	}
-	if p.in.Database.Forwarder {
-		return p.addUnlessPreferredDoes(ctx)
-	}
-	if preferred, err := preferredHere(ctx, p.session, p.in.Database.Name); err != nil {
-		return err
-	} else if !preferred {
-		return p.leaveToReplica(ctx, "this secondary replica is not the preferred one for backups, or is not synchronizing")
-	}
-	return p.addOwnType(ctx, intent{}, "")
-}
-
-// leaveToReplica skips the backup only on evidence that another replica takes it.
-// If there is none yet, the job's runs on other replicas may be about to give some.
-func (p *planner) leaveToReplica(ctx context.Context, reason string) error {
-	found, err := readEvidence(ctx, p.session, p.in, p.state)
-	if err != nil {
-		return err
-	}
-	p.plan.Backups = append(p.plan.Backups, keyOf(p.in).SetEvidence(found))
-	switch taken := p.takenInTime(p.in, found); {
-	case taken != "":
-		p.plan.Work, err = p.expiryOfEarlier(p.in)
-		return errors.Join(err, p.skip(reason+"; "+taken, false))
-	case p.Type == chain.Full && p.notOnSecondary(p.in) == "":
-		// Copies leave no trace on other replicas, and one more disturbs no chain.
-		return p.addInTurn(ctx, tasks.Witness, "unless another replica takes it")
-	case len(p.in.Peers) == 0:
-		return p.skip(p.noEvidence(p.in, reason), true)
-	}
-	p.plan.Work = []tasks.Work{{Steps: []tasks.Step{{Kind: witnessStep, Reason: reason, Intent: tasks.Encode(intent{})}}}}
-	return p.awaitReplicas(ctx, tasks.Witness, p.plan.Work)
-}
-
-// addInTurn adds a backup that other replicas get the first chance at.
-func (p *planner) addInTurn(ctx context.Context, turn tasks.Turn, reason string) error {
-	before := len(p.plan.Work)
-	if err := p.addOwnType(ctx, intent{StandsIn: true}, reason); err != nil {
-		return err
-	}
-	return p.awaitReplicas(ctx, turn, p.plan.Work[before:])
-}
-
-func (p *planner) awaitReplicas(ctx context.Context, turn tasks.Turn, work []tasks.Work) error {
-	names, err := inventory.ReplicaNames(ctx, p.session, p.in.Database.Name)
-	if turn == tasks.Witness && p.in.Database.Forwarded {
-		names = nil // the primary is in another group, so it waits for every run of the job
-	}
-	for i := range work {
-		work[i].Turn, work[i].Replicas = turn, names
-	}
-	return err
-}
-
 func (p *planner) addOwnType(ctx context.Context, step intent, reason string) error {
 	c, known, err := p.readChanges(ctx, p.session, p.in, p.state)
 	if err != nil && (p.session.Lost() || ctx.Err() != nil) {
 		return err
 	}
 	if err != nil && p.goesByChanges() {
-		p.plan.Warnings = append(p.plan.Warnings, "cannot tell how much has changed, so the options that depend on it do not apply: "+err.Error())
+		const warning = "cannot tell how much has changed, so the options that depend on it do not apply: "
+		p.plan.Warnings = append(p.plan.Warnings, warning+err.Error())
 	}
 	step.Type = p.Type
 	switch {
@@ -284,7 +207,8 @@ func (p *planner) addOwnType(ctx context.Context, step intent, reason string) er
 }
 
 func (p *planner) addFull(ctx context.Context, why string, forBase bool) error {
-	return p.add(ctx, intent{Type: chain.Full, Size: p.state.Size, ForBase: forBase}, fmt.Sprintf("in place of a %s backup: %s", p.Type, why))
+	step := intent{Type: chain.Full, Size: p.state.Size, ForBase: forBase}
+	return p.add(ctx, step, fmt.Sprintf("in place of a %s backup: %s", p.Type, why))
 }
 
 func (p *planner) add(ctx context.Context, step intent, reason string) (err error) {
@@ -306,18 +230,21 @@ func (p *planner) add(ctx context.Context, step intent, reason string) (err erro
 	size := cmp.Or(step.Size, p.state.Size/20)
 	step.ID = media.NewTag()
 	step.Encrypted = p.state.Encrypted
-	if step.Size, err = p.sizeToStripe(ctx, o, step.Size); err != nil {
+	step.Size, err = p.sizeToStripe(ctx, o, step.Size)
+	if err != nil {
 		return err
 	}
-	if step.Site, err = o.readSite(ctx, p.session, p.in, p.state); err != nil {
+	step.Site, err = o.readSite(ctx, p.session, p.in, p.state)
+	if err != nil {
 		return err
 	}
 	if _, err := o.naming(p.in, step, p.state.Now, step.ID).copies(); err != nil {
 		return err
 	}
-	steps := []tasks.Step{{Kind: "backup-" + string(step.Type), Reason: reason, Pages: int64(size / msdb.PageSize), Intent: tasks.Encode(step)}}
+	pages := int64(size / msdb.PageSize)
+	steps := []tasks.Step{{Kind: "backup-" + string(step.Type), Reason: reason, Pages: pages, Intent: tasks.Encode(step)}}
 	if p.in.Preview && o.Verify {
-		steps = append(steps, tasks.Step{Kind: verifyStep, Pages: steps[0].Pages, Intent: steps[0].Intent})
+		steps = append(steps, tasks.Step{Kind: verifyStep, Pages: pages, Intent: steps[0].Intent})
 	}
 	p.plan.Work = append(p.plan.Work, tasks.Work{Queue: queueFor(step.Type), Steps: steps})
 	return nil

@@ -64,9 +64,11 @@ func (r *runner) backUp(ctx context.Context, step intent) error {
 		}
 	}
 	if x.Database.Replicated && !o.allowedOnSecondary() {
-		if db, err := tasks.ReadRole(ctx, x.Session, x.Server, x.Database.Name); err != nil {
+		db, err := tasks.ReadRole(ctx, x.Session, x.Server, x.Database.Name)
+		if err != nil {
 			return err
-		} else if db.Secondary {
+		}
+		if db.Secondary {
 			return errors.New("this replica has stopped being the primary since the run began; run the job again")
 		}
 	}

@@ -25,7 +25,8 @@ func (s site) zone() *time.Location { return time.FixedZone("", int(s.Offset.Sec
 func (t *Task) readSite(ctx context.Context, s *sqlserver.Session, in tasks.Input, st msdb.ChainState) (found site, err error) {
 	found.Offset = msdb.OffsetOf(st.Now)
 	if t.usesDefaultDirectory() {
-		if found.Directory, err = DefaultDirectory(ctx, s, in.Server); err != nil {
+		found.Directory, err = DefaultDirectory(ctx, s, in.Server)
+		if err != nil {
 			return found, err
 		}
 	}

@@ -50,7 +50,8 @@ func (t *Task) stripes(server sqlserver.Server, size value.Size) int {
 	if size > 0 && size < t.MinStripeSize && !outgrowsBlob {
 		return 1
 	}
-	limit, roots := t.fileLimit(), len(t.roots(""))
+	limit := t.fileLimit()
+	roots := len(t.roots(""))
 	count := max(t.Files, roots)
 	for limit > 0 && size/value.Size(count) > limit && count+roots <= t.maxStripes(server) {
 		count += roots
@@ -99,12 +100,14 @@ func (t *Task) readChanges(ctx context.Context, s *sqlserver.Session, in tasks.I
 		var last sql.NullTime
 		const query = "SELECT log_since_last_log_backup_mb, log_backup_time FROM sys.dm_db_log_stats(@p1)"
 		_, err = sqlserver.Query(ctx, s, query, func(*struct{}) []any { return []any{&megabytes, &last} }, in.Database.ID)
-		c.log, c.lastLog = value.Size(megabytes.Float64*float64(value.MB)), msdb.InZone(last.Time, msdb.OffsetOf(st.Now))
+		c.log = value.Size(megabytes.Float64 * float64(value.MB))
+		c.lastLog = msdb.InZone(last.Time, msdb.OffsetOf(st.Now))
 		return c, err == nil && megabytes.Valid, err
 	case t.Type == chain.Diff:
 		err = s.Row(ctx, "SELECT SUM(allocated_extent_page_count), SUM(modified_extent_page_count) FROM "+
 			sqlserver.Name(in.Database.Name)+".sys.dm_db_file_space_usage", &c.allocated, &c.modified)
-		c.allocated, c.modified = c.allocated*msdb.PageSize, c.modified*msdb.PageSize
+		c.allocated *= msdb.PageSize
+		c.modified *= msdb.PageSize
 		return c, err == nil, err
 	}
 	return c, false, nil
@@ -114,7 +117,8 @@ func (t *Task) readChanges(ctx context.Context, s *sqlserver.Session, in tasks.I
 func (r *runner) widen(step intent, failure error) error {
 	o := r.optionsFor(step.Type, r.x.Input)
 	before := o.stripes(r.x.Server, step.Size)
-	step.ID, step.Size = media.NewTag(), 2*value.Size(before)*o.fileLimit()
+	step.ID = media.NewTag()
+	step.Size = 2 * value.Size(before) * o.fileLimit()
 	if o.stripes(r.x.Server, step.Size) <= before {
 		return failure
 	}

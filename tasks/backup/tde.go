@@ -12,7 +12,9 @@ const (
 	errServiceManaged = 41922
 	serviceManaged    = "a Managed Instance allows no backup of a database under service-managed TDE; only Azure's own backups cover it"
 
-	build2016SP2, build2019CU5, build2019CU16 = 5026, 4043, 4223
+	build2016SP2  = 5026
+	build2019CU5  = 4043
+	build2019CU16 = 4223
 )
 
 // underTDE returns the options for an encrypted database. Its pages shrink only

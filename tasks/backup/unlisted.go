@@ -56,7 +56,8 @@ func (r *runner) resolveFromFiles(ctx context.Context, a recovery.Attempt, since
 	case keepAsDamaged:
 		a.Unusable = "the server cannot read it"
 	}
-	const note = "msdb has no record of %s, which a restore may need; maintd will not delete it, and cannot put it in a restore script: %v"
+	const note = "msdb has no record of %s, which a restore may need; " +
+		"maintd will not delete it, and cannot put it in a restore script: %v"
 	r.warn(fmt.Sprintf(note, a.Path(), flaw))
 	r.change(r.key.Put(a.Record))
 	return &a.Record, r.noteGap(a)
