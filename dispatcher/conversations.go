@@ -2,6 +2,7 @@ package dispatcher
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/maintd/maintd/broker"
@@ -45,7 +46,7 @@ func (c *conversation) rank() broker.Rank { return c.site.gate.Rank(c.table) }
 func (c *conversation) pending() bool { return c.site.gate.Pending(c.table) }
 
 // conversations are those that a run has open. Only the store's writer calls its methods, so it has no lock.
-// This file has what it sends, and receive.go what it does with the answers.
+// This file has what it sends, receive.go what it does with the answers, and visits.go the work for other servers.
 type conversations struct {
 	run      int64
 	job      config.Job
@@ -54,8 +55,14 @@ type conversations struct {
 	sites    *sites
 	// beside lists the job's other runs on the server.
 	beside func() []*sites
+	// changed has the run look whether it is over.
+	changed func()
 
-	open map[broker.ID]*conversation
+	open   map[broker.ID]*conversation
+	visits map[string]*visit // by server
+	// unfinished counts the open conversations and the work that waits for its server. Anyone may
+	// read it: what follows from some work is counted before that work stops being counted.
+	unfinished atomic.Int64
 }
 
 // begin opens a table's conversation and sends its steps.
@@ -81,6 +88,7 @@ func (cs *conversations) begin(tx *broker.Tx, c *conversation, steps []tasks.Ste
 		return err
 	}
 	cs.open[c.id] = c
+	cs.unfinished.Add(1)
 	c.site.gate.Open(c.table)
 	return cs.send(tx, c, steps, c.subject.Left.Of(c.object).Attempts)
 }
@@ -116,8 +124,7 @@ func (cs *conversations) follow(tx *broker.Tx, c *conversation, result tasks.Res
 		if cs.awaitedBeside(c.object.Database, c.subject.Queue(work)) {
 			continue
 		}
-		more := newConversation(cs.sites.of(work), c.subject, work)
-		if err := cs.begin(tx, more, work.Steps); err != nil {
+		if err := cs.place(tx, c.subject, work); err != nil {
 			return err
 		}
 	}
@@ -137,6 +144,7 @@ func (cs *conversations) awaitedBeside(database string, queue tasks.Queue) bool 
 func (cs *conversations) forget(id broker.ID) {
 	if c := cs.open[id]; c != nil {
 		delete(cs.open, id)
+		cs.unfinished.Add(-1)
 		c.site.gate.Close(c.table, c.failed || !c.pending())
 	}
 }

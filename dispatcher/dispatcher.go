@@ -108,6 +108,9 @@ func (d *Dispatcher) Start(req Request) (r *Run, err error) {
 	record := req.record(now)
 	// The writer takes one start at a time, so two of one job cannot both pass.
 	err = d.parts.store.Write(func(tx *state.Tx) error {
+		if d.parts.runs.isClosed() {
+			return stopFor(shutDown)
+		}
 		if err := d.parts.runs.conflict(req, record); err != nil {
 			return err
 		}

@@ -41,7 +41,7 @@ func (r *Run) live() {
 
 // prepare takes the run through the phases connecting and planning.
 func (r *Run) prepare(planned *findings) error {
-	home, err := r.sites.openHome(r.ctx, r.request.Trigger.attended(), r.claim)
+	home, err := r.sites.openHome(r.request.Trigger.attended(), r.recordServer)
 	if err != nil {
 		return err
 	}
@@ -61,9 +61,9 @@ func (r *Run) prepare(planned *findings) error {
 	return nil
 }
 
-// claim records which server the run is on, unless the job is running there under another name.
+// recordServer records which server the run is on, unless the job is running there under another name.
 // The token is on disk before any session does work, so that a successor can find them all.
-func (r *Run) claim(tx *state.Tx, p *planner.Planner) error {
+func (r *Run) recordServer(tx *state.Tx, p *planner.Planner) error {
 	queue := r.request.Job.Task.Profile().Queue
 	record := r.snapshot()
 	record.Instance = p.Instance
@@ -81,7 +81,7 @@ func (r *Run) claim(tx *state.Tx, p *planner.Planner) error {
 // conversation left. A store that fails meanwhile is reported when the run is concluded.
 func (r *Run) awaitSteps() {
 	if why := r.whyStopped(); why.cause == aborted {
-		_ = r.parts.history.MarkAborting(r.id, why.reason)
+		_ = r.parts.history.SaveAborting(r.id, why.reason)
 	}
 	// Until then their messages must stay, since after a crash only they show what had been sent.
 	for r.sites.counts().Readers > 0 && r.parts.store.Err() == nil {
@@ -101,7 +101,7 @@ func (r *Run) awaitSteps() {
 // conclude frees the servers, and records how the run ended.
 func (r *Run) conclude(planned findings) history.Run {
 	stop := r.whyStopped()
-	cleared, err := r.sites.close(r.ctx, stop)
+	cleared, err := r.sites.close(stop)
 	if err != nil {
 		planned.problems = append(planned.problems, err.Error())
 	}

@@ -64,6 +64,12 @@ func (l *liveRuns) close() []*Run {
 	return slices.Collect(maps.Values(l.byID))
 }
 
+func (l *liveRuns) isClosed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.closed
+}
+
 // get is nil for a run that is not live.
 func (l *liveRuns) get(id int64) *Run {
 	l.mu.Lock()

@@ -23,8 +23,12 @@ func (d *Dispatcher) endDeadRuns() error {
 		return err
 	}
 	for _, run := range runs {
+		aborting, err := d.parts.history.Aborting(run.ID)
+		if err != nil {
+			return err
+		}
 		why := stopFor(died)
-		if run.Aborting() {
+		if aborting {
 			why = stopFor(diedAborting)
 		}
 		if err := d.endDeadRun(run, why); err != nil {
@@ -134,7 +138,7 @@ func (d *Dispatcher) sweep(ctx context.Context, job config.Job, run history.Run,
 func (d *Dispatcher) sweepMark(ctx context.Context, job config.Job, mark history.Mark, ending sqlserver.Ending) (err error) {
 	server := job.Server
 	if mark.Visit {
-		server, err = serverNamed(job, mark.Server)
+		server, err = planner.ServerNamed(job, mark.Server)
 		if err != nil {
 			return err
 		}

@@ -20,7 +20,7 @@ func (cs *conversations) receive(tx *broker.Tx, n broker.Notice) error {
 		return nil
 	}
 	if n.Delivery != nil || n.Kind == broker.Poisoned {
-		a, err := readAnswer(tx, n)
+		a, err := readAnswer(tx, n, c.setbacks)
 		if err != nil {
 			return err
 		}
@@ -53,7 +53,7 @@ type answer struct {
 }
 
 // readAnswer copes with a notice that has no reply, because the reader panicked or crashes used up the deliveries.
-func readAnswer(tx *broker.Tx, n broker.Notice) (answer, error) {
+func readAnswer(tx *broker.Tx, n broker.Notice, earlier attempt.Setbacks) (answer, error) {
 	a := answer{poisoned: n.Kind == broker.Poisoned, gone: n.Gone}
 	sent, err := sentMessage(tx, n)
 	if err != nil {
@@ -65,7 +65,7 @@ func readAnswer(tx *broker.Tx, n broker.Notice) (answer, error) {
 	}
 	a.replyMessage, err = tasks.Decode[replyMessage](n.Body)
 	if err != nil {
-		a.Outcome = attempt.Outcome{Kind: attempt.Retried, Detail: fmt.Sprint(n.Err)}
+		a.Outcome = attempt.Outcome{Kind: attempt.Retried, Detail: fmt.Sprint(n.Err), Setbacks: earlier}
 		if n.Kind == broker.Ended {
 			a.Kind = attempt.Failed
 		}
@@ -109,7 +109,7 @@ func (cs *conversations) record(tx *broker.Tx, c *conversation, a answer) error 
 		return err
 	}
 	if !a.Kind.Final() {
-		if a.gone || cs.sites.terms.Stopping() {
+		if a.gone || cs.sites.home.Stopping() {
 			return nil
 		}
 		return cs.journal.addRetry(tx, row)

@@ -63,7 +63,7 @@ func newRun(p *parts, req Request, record history.Run) *Run {
 		record:   record,
 	}
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
-	r.sites = newSites(p, r.journal, req.Job, r.fail, admission.Terms{
+	r.sites = newSites(r.ctx, p, r.journal, req.Job, r.fail, admission.Terms{
 		ID:            record.ID,
 		Job:           record.Job,
 		Queue:         req.Job.Task.Profile().Queue,
@@ -79,6 +79,8 @@ func newRun(p *parts, req Request, record history.Run) *Run {
 		journal:  r.journal,
 		sites:    r.sites,
 		beside:   r.beside,
+		changed:  r.wakeIfOver,
+		visits:   map[string]*visit{},
 		open:     map[broker.ID]*conversation{},
 	}
 	return r
@@ -156,7 +158,7 @@ func (r *Run) beside() (others []*sites) {
 
 // wakeIfOver has the run look at once whether it is over, unless it plainly is not.
 func (r *Run) wakeIfOver() {
-	if r.sites.counts().Open > 0 && r.currentPhase() < stopping && !r.deadline.Passed(time.Now()) {
+	if r.conversations.unfinished.Load() > 0 && r.currentPhase() < stopping && !r.deadline.Passed(time.Now()) {
 		return
 	}
 	select {

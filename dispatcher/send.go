@@ -138,10 +138,8 @@ type outgoing struct {
 // send opens a conversation for each table of a plan, the highest ranks first.
 func (s *sender) send(ctx context.Context, subject *planner.Subject, plan tasks.Plan) error {
 	superseded := s.past.Superseded(subject, plan)
-	work, unplaced := s.conversations.sites.openFor(ctx, plan.Work)
-	plan.Skips = append(plan.Skips, unplaced...)
-	plan.Work = nil // so that the steps are freed as they are sent
-	waiting := s.rank(subject, work)
+	waiting, elsewhere := s.rank(subject, plan.Work)
+	plan.Work = elsewhere // so that the others' steps are freed as they are sent
 
 	for {
 		batch := waiting[:min(len(waiting), sendBatch)]
@@ -169,16 +167,21 @@ func (s *sender) send(ctx context.Context, subject *planner.Subject, plan tasks.
 	}
 }
 
-func (s *sender) rank(subject *planner.Subject, work []tasks.Work) []outgoing {
-	all := make([]outgoing, len(work))
+// rank orders the work for the run's own server, and sets the rest apart.
+func (s *sender) rank(subject *planner.Subject, work []tasks.Work) (home []outgoing, elsewhere []tasks.Work) {
+	home = make([]outgoing, 0, len(work))
 	for i, w := range work {
-		c := newConversation(s.conversations.sites.of(w), subject, w)
-		all[i] = outgoing{conversation: c, steps: w.Steps, rank: c.rank(), order: i}
+		if planner.Elsewhere(s.request.Job, w) {
+			elsewhere = append(elsewhere, w)
+			continue
+		}
+		c := newConversation(s.home, subject, w)
+		home = append(home, outgoing{conversation: c, steps: w.Steps, rank: c.rank(), order: i})
 	}
-	slices.SortFunc(all, func(a, b outgoing) int {
+	slices.SortFunc(home, func(a, b outgoing) int {
 		return cmp.Or(cmp.Compare(b.rank.Tier, a.rank.Tier), cmp.Compare(b.rank.Score, a.rank.Score), a.order-b.order)
 	})
-	return all
+	return home, elsewhere
 }
 
 func discard(unsent []outgoing) {
@@ -187,9 +190,14 @@ func discard(unsent []outgoing) {
 	}
 }
 
-// completePlan records the rest of a database's plan. Its rows now carry what
-// earlier runs left, so that is forgotten in the same commit.
+// completePlan places the work for other servers, and records the rest of a database's
+// plan. Its rows now carry what earlier runs left, so that is forgotten in the same commit.
 func (s *sender) completePlan(tx *broker.Tx, subject *planner.Subject, plan tasks.Plan, superseded []broker.ID) error {
+	for _, work := range plan.Work {
+		if err := s.conversations.place(tx, subject, work); err != nil {
+			return err
+		}
+	}
 	name := subject.Database.Name
 	s.home.standing.Planned(name)
 	if len(subject.Left) > 0 && s.request.Trigger != Retry {

@@ -149,13 +149,10 @@ func (a admitted) try(delivery context.Context, step tasks.Step, readerNumber, c
 	try.Reader = readerNumber
 	try.Earlier = a.setbacks
 	try.Watcher = reader
+	try.Elsewhere = c.site.mark.Visit
 	outcome := try.Try(r.ctx, ctx)
 	if outcome.Kind == attempt.Failed && sqlserver.LoginRefused(outcome.Err) {
 		r.fail(outcome.Err) // trying it for every table would lock the account out
 	}
-
-	more, unplaced := r.sites.openFor(r.ctx, outcome.Result.More)
-	outcome.Result.More = more
-	outcome.Result.Skips = append(outcome.Result.Skips, unplaced...)
 	return replyMessage{Outcome: outcome, Blocked: reader.Status(time.Now()).BlockedBy != 0}
 }

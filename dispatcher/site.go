@@ -22,12 +22,13 @@ import (
 // has killed. They do no more work, and what is left of them is swept by a later run.
 const briefSweep = 3 * time.Second
 
-// site is a run on one server: its connections, its way in, and the monitor's watch over it.
+// site is a run on one server. It joins the three packages that each keep a side of that:
+// the planner has its connections, admission its standing and its gate, and the monitor its watch.
 type site struct {
 	parts    *parts
 	journal  *journal
 	planner  *planner.Planner
-	standing *admission.Run
+	standing *admission.Standing
 
 	// These are set by join, and then stay as they are.
 	mark  history.Mark
@@ -38,8 +39,8 @@ type site struct {
 	lingering atomic.Pointer[[]sqlserver.Lingering]
 }
 
-// claim records, in a commit of its own, that a run is about to have sessions on a server.
-type claim func(*state.Tx, *planner.Planner) error
+// recordArrival records, in a commit of its own, that a run is about to have sessions on a server.
+type recordArrival func(*state.Tx, *planner.Planner) error
 
 // connect reaches the server and proves which it is. A hurried caller does not
 // wait for a server that is away, but tries once more if only a reply is missing.
@@ -77,13 +78,13 @@ func (s *site) identify(ctx context.Context) error {
 }
 
 // join takes the run's place among the others on the server. Unless it fails, leave must follow.
-func (s *site) join(claim claim, fail func(error)) error {
+func (s *site) join(record recordArrival, fail func(error)) error {
 	p := s.planner
 	timings, err := s.parts.history.Timings(p.Instance)
 	if err != nil {
 		return err
 	}
-	if err := s.parts.store.Write(func(tx *state.Tx) error { return claim(tx, p) }); err != nil {
+	if err := s.parts.store.Write(func(tx *state.Tx) error { return record(tx, p) }); err != nil {
 		return err
 	}
 	s.standing.Connected(p.Instance, p.Facts.Name)
@@ -98,7 +99,7 @@ func (s *site) join(claim claim, fail func(error)) error {
 	if err != nil {
 		return err
 	}
-	s.watch = s.parts.monitors.Of(s.gate.Instance()).Watch(monitor.Subject{
+	s.watch = s.parts.monitors.Of(s.gate.Instance()).Watch(monitor.Watched{
 		Job:       history.JobKey(p.Job.Name, p.Job.Part),
 		Owner:     s.parts.identities.Owner() + p.Instance,
 		Guards:    p.Job.Guards,

@@ -56,11 +56,11 @@ func (s *supervisor) tick() {
 		standing.Holds.Note(s.findStandstill(standing), time.Now())
 		standing.ReconsiderTurns() // the other run may have moved on, or have taken too long
 	}
-	s.announce(r.sites.leading().Holds.Standstill())
+	s.announce(r.sites.leastHeld().Holds.Standstill())
 	r.parts.broker.Wake() // a pause may have run out, or a step that others wait for may have overrun
 }
 
-func (s *supervisor) findStandstill(standing *admission.Run) admission.Standstill {
+func (s *supervisor) findStandstill(standing *admission.Standing) admission.Standstill {
 	found := standing.FindStandstill(time.Now())
 	if found.Cause == admission.HeldByServer || standing.Work.Counts().Readers > 0 {
 		return found
@@ -96,9 +96,9 @@ func (s *supervisor) announce(now admission.Standstill) {
 // reasonToStop is nil while the run goes on.
 func (s *supervisor) reasonToStop(now time.Time) *stop {
 	r := s.run
-	allSent := r.currentPhase() == working // before the count, which may grow until then
+	allSent := r.currentPhase() == working
 	counts := r.sites.counts()
-	holds := r.sites.leading().Holds
+	holds := r.sites.leastHeld().Holds
 	away := holds.Away()
 	standstill := holds.Standstill()
 	held := now.Sub(standstill.Since)
@@ -113,7 +113,7 @@ func (s *supervisor) reasonToStop(now time.Time) *stop {
 		return failure(fmt.Errorf("gave up after %s: %s", value.Rough(held), standstill.Reason))
 	case over && !finishing:
 		return &stop{cause: outOfTime, reason: r.deadline.Reason}
-	case allSent && counts.Open == 0:
+	case allSent && r.conversations.unfinished.Load() == 0:
 		return stopFor(finished)
 	case standstill.Cause == admission.HeldByGuard && unlimited && held >= guardPatience:
 		return &stop{cause: outOfTime, reason: fmt.Sprintf("held for %s: %s", value.Rough(held), standstill.Reason)}

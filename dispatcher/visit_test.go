@@ -10,6 +10,7 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher"
+	"github.com/maintd/maintd/dispatcher/planner"
 	"github.com/maintd/maintd/simulator"
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/sqlserver"
@@ -22,6 +23,8 @@ type errand struct {
 	Target string `yaml:"target"`
 	// Later has a step on the run's own server ask for that work.
 	Later bool `yaml:"later"`
+	// Back has each of those steps ask for one more on the run's own server.
+	Back bool `yaml:"back"`
 }
 
 func (*errand) Validate(string) error { return nil }
@@ -51,8 +54,15 @@ func (e *errand) Run(ctx context.Context, x tasks.Execution) (tasks.Result, erro
 	if x.Step.Kind == "ask" {
 		return tasks.Result{More: e.work()}, nil
 	}
+	if x.Step.Kind == "report" {
+		return tasks.Result{}, nil
+	}
+	var result tasks.Result
+	if e.Back {
+		result.More = []tasks.Work{{Table: "report on " + x.Table, Steps: []tasks.Step{{Kind: "report"}}}}
+	}
 	_, err := x.Exec(ctx, e.Statement(x.Input, x.Step, x.Grant))
-	return tasks.Result{}, err
+	return result, err
 }
 
 // withSpare has a second server, which allows one reader and where each table takes a minute.
@@ -97,7 +107,7 @@ func (w *world) expectNothingLeftOn(server *simulator.Server) {
 }
 
 func TestWorkOnAnotherServerKeepsToThatServersLimits(t *testing.T) {
-	for options, tables := range map[string]int{"target: spare": 3, "target: spare, later: true": 4} {
+	for options, tables := range map[string]int{"target: spare": 3, "target: spare, later: true": 4, "target: spare, back: true": 6} {
 		withSpare(t, nil, func(w *world, spare *simulator.Server) {
 			job, scan := w.errandAndScan(options)
 			run := w.startJob(job)
@@ -147,7 +157,12 @@ func TestWorkForAServerThatCannotBeHadFails(t *testing.T) {
 func TestASessionLostOnAnotherServerIsEndedLater(t *testing.T) {
 	endings := map[string]func(w *world, job, scan config.Job, record history.Run){
 		"by an abort": func(w *world, job, _ config.Job, record history.Run) {
-			_, err := w.AbortOrphan(w.Context(), job, record, false, func([]sqlserver.Lingering) {})
+			w.expect(w.start("other", fullScan), history.Succeeded, history.Counts{Done: 1}) // which sweeps only db1
+			orphans, err := dispatcher.Orphans(w.log, dispatcher.Selector{})
+			if w.must(err); len(orphans) != 1 || !orphans[0].SessionsLeft {
+				w.Fatalf("orphans: %+v", orphans)
+			}
+			_, err = w.AbortOrphan(w.Context(), job, record, false, func([]sqlserver.Lingering) {})
 			w.must(err)
 		},
 		"by the next runs": func(w *world, job, scan config.Job, _ history.Run) {
@@ -175,4 +190,45 @@ func TestASessionLostOnAnotherServerIsEndedLater(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestADatabaseThatAnotherServerLacksHasNotVanished(t *testing.T) {
+	other := shop(nil, second)
+	other.Server.Name = "SPARE"
+	other.Databases[0].Name = "Else"
+	inWorldAt(t, 1, []estate.Estate{shop(nil, second), other}, func(w *world) {
+		job, _ := w.errandAndScan("target: spare")
+		w.expect(w.startJob(job), history.RunFailed, history.Counts{Failed: 3})
+	})
+}
+
+func TestASilentServerHoldsOnlyItsOwnWorkAndAStopDefersThat(t *testing.T) {
+	withSpare(t, nil, func(w *world, spare *simulator.Server) {
+		w.proxy(spare).Silence(true)
+		job, _ := w.errandAndScan("target: spare, later: true")
+		job.TimeLimit = 5 * time.Second
+		run := w.startJob(job)
+		w.pass(time.Second)
+		if done, readers := w.steps(run, history.Done), run.Progress().Readers; len(done) != 1 || len(readers) > 0 {
+			w.Errorf("done: %+v; readers: %+v", done, readers)
+		}
+		w.expect(run, history.Incomplete, history.Counts{Done: 1, Deferred: 3})
+	})
+}
+
+func TestAPlanNamesTheOtherServer(t *testing.T) {
+	withSpare(t, nil, func(w *world, _ *simulator.Server) {
+		preview := func(options string) planner.Preview {
+			job, _ := w.errandAndScan(options)
+			plan, err := planner.PreviewJob(w.Context(), job, planner.PreviewOptions{Dialer: w})
+			w.must(err)
+			return plan
+		}
+		if plan := preview("target: spare"); len(plan.Tables) != 3 || plan.Tables[0].Server != "spare" {
+			w.Errorf("%+v", plan.Tables)
+		}
+		if plan := preview("target: spar"); len(plan.Tables) > 0 || len(plan.Skips) != 3 || !plan.Skips[0].Fails {
+			w.Errorf("%+v", plan)
+		}
+	})
 }

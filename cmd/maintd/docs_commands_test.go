@@ -20,6 +20,7 @@ var notRun = map[string]string{
 	"demo":                      "it takes several seconds",
 	"selftest":                  "it takes a slower simulator, and has tests of its own",
 	"service":                   "it changes the machine",
+	"run --task toy":            "its task is for the reader to write",
 	"report 42":                 "there is no such run",
 	"restore-script Sales --to": "no backup reaches that time",
 }

@@ -93,6 +93,9 @@ func (a *app) printPlan(p planner.Preview) {
 	statements := 0
 	for _, table := range p.Tables {
 		a.line("%s  (about %s)", table.Object, terminal.Seconds(table.Seconds))
+		if table.Server != "" {
+			a.line("  on %s", table.Server)
+		}
 		for _, step := range table.Steps {
 			a.line("  -- %s", preview.StepNote(step))
 			terminal.Block(a.out, "  ", step.Statement)

@@ -131,6 +131,17 @@ func TestEveryReleasedStateOpensWhole(t *testing.T) {
 	}
 }
 
+func TestAnAbortThatTheFirstReleaseDiedInStaysAnAbort(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, fixtureEstate(), fast)
+	d.write("maintd.yaml", fixtureConfig)
+	dir := filepath.Join(d.dir, "state")
+	statetest.Unpack(t, "testdata/state/format-1.db.gz", dir)
+	statetest.Exec(t, dir, "UPDATE runs SET detail = 'the run was aborted' WHERE outcome = 'running'")
+	d.start("resume", "stats").expect(0)
+	d.start("history", "5").expect(0, "maintd died while it aborted the run")
+}
+
 // tailTag is what differs between two scripts for the same restore.
 var tailTag = regexp.MustCompile(`_TAIL_\w+`)
 

@@ -46,15 +46,15 @@ func New(broker Broker, directory Directory, pauses []Pause) *Fleet {
 		Pauses:    &Pauses{list: pauses},
 		broker:    broker,
 		directory: directory,
-		turns:     &turns{directory: directory, byJob: map[string][]*Run{}},
+		turns:     &turns{directory: directory, byJob: map[string][]*Standing{}},
 		shared:    &sharedLimits{busy: map[sharedLimit]int{}},
 		servers:   map[string]*server{},
 	}
 }
 
-// NewRun admits nothing yet: the run has still to connect, and to Join its server.
-func (f *Fleet) NewRun(terms Terms) *Run {
-	return &Run{
+// NewStanding admits nothing yet: the run has still to connect, and to Join its server.
+func (f *Fleet) NewStanding(terms Terms) *Standing {
+	return &Standing{
 		Holds:  &Holds{pressure: map[string]pressure{}},
 		Work:   newWorkload(terms.Queue),
 		terms:  terms,
@@ -64,10 +64,10 @@ func (f *Fleet) NewRun(terms Terms) *Run {
 }
 
 // TakeTurns has the job's runs on other replicas reckon with a run, until EndTurns.
-func (f *Fleet) TakeTurns(run *Run) { f.turns.add(run) }
+func (f *Fleet) TakeTurns(run *Standing) { f.turns.add(run) }
 
 // EndTurns has them look again at the work that has waited for it.
-func (f *Fleet) EndTurns(run *Run) {
+func (f *Fleet) EndTurns(run *Standing) {
 	for _, other := range f.turns.remove(run) {
 		other.ReconsiderTurns()
 	}
@@ -75,7 +75,7 @@ func (f *Fleet) EndTurns(run *Run) {
 
 // Join gives a connected run its gate. The estimator is used if the server has no other run.
 // Join and Leave must be called on the store's writer, so that the broker hears of limits in order.
-func (f *Fleet) Join(run *Run, limits Limits, estimator *pacing.Estimator) *Gate {
+func (f *Fleet) Join(run *Standing, limits Limits, estimator *pacing.Estimator) *Gate {
 	s := f.find(run.Instance())
 	if s == nil {
 		s = newServer(run.Instance(), estimator)

@@ -12,7 +12,7 @@ import (
 // Gate lets one run's steps onto one server. It has no state of its own.
 // Open, Admit, Finish and Close must be called on the store's writer.
 type Gate struct {
-	run    *Run
+	run    *Standing
 	server *server
 	seat   *seat
 	turns  *turns
@@ -97,7 +97,6 @@ func (g *Gate) objection(t *Table, now time.Time) Decision {
 		return Hold{reason}
 	}
 	if reason := g.turns.awaited(run, t, now); reason != "" {
-		run.awaitsTurn.Store(true)
 		return Hold{reason}
 	}
 	isNew := t.lane.policy.Deferrable && t.carried == 0

@@ -22,10 +22,10 @@ type turns struct {
 	directory Directory
 
 	mu    sync.Mutex
-	byJob map[string][]*Run // whose slices are replaced, and never changed
+	byJob map[string][]*Standing // whose slices are replaced, and never changed
 }
 
-func (t *turns) add(run *Run) {
+func (t *turns) add(run *Standing) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	job := run.terms.Job
@@ -33,11 +33,11 @@ func (t *turns) add(run *Run) {
 }
 
 // remove returns the job's other runs.
-func (t *turns) remove(run *Run) []*Run {
+func (t *turns) remove(run *Standing) []*Standing {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	job := run.terms.Job
-	others := slices.DeleteFunc(slices.Clone(t.byJob[job]), func(other *Run) bool { return other == run })
+	others := slices.DeleteFunc(slices.Clone(t.byJob[job]), func(other *Standing) bool { return other == run })
 	t.byJob[job] = others
 	if len(others) == 0 {
 		delete(t.byJob, job)
@@ -45,17 +45,18 @@ func (t *turns) remove(run *Run) []*Run {
 	return others
 }
 
-func (t *turns) runsOf(job string) []*Run {
+func (t *turns) runsOf(job string) []*Standing {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.byJob[job]
 }
 
 // awaited says for which run on another replica a table waits, or is empty.
-func (t *turns) awaited(run *Run, table *Table, now time.Time) string {
+func (t *turns) awaited(run *Standing, table *Table, now time.Time) string {
 	if table.turn == tasks.AtOnce {
 		return ""
 	}
+	run.awaitsTurn.Store(true) // before the look, so that a run which ends meanwhile is not missed
 	for _, other := range t.runsOf(run.terms.Job) {
 		if other.terms.ID != run.terms.ID && t.goesBefore(other, table, now) {
 			return fmt.Sprintf("run %d on %s has its turn first", other.terms.ID, other.terms.Server)
@@ -66,7 +67,7 @@ func (t *turns) awaited(run *Run, table *Table, now time.Time) string {
 
 // goesBefore reports whether a run is on one of the table's replicas, is
 // getting on, and has or may get work of an earlier turn in its database.
-func (t *turns) goesBefore(other *Run, table *Table, now time.Time) bool {
+func (t *turns) goesBefore(other *Standing, table *Table, now time.Time) bool {
 	switch {
 	case other.terms.Stopping(),
 		!t.isOnReplica(other, table, now),
@@ -83,7 +84,7 @@ func (t *turns) goesBefore(other *Run, table *Table, now time.Time) bool {
 
 // isOnReplica gives a run that is still connecting a little time. A witness
 // delays no backup, so it gives more, also where the login cannot list the replicas.
-func (t *turns) isOnReplica(other *Run, table *Table, now time.Time) bool {
+func (t *turns) isOnReplica(other *Standing, table *Table, now time.Time) bool {
 	anywhere := table.turn == tasks.Witness && len(table.replicas) == 0
 	if server := other.reached.Load(); server != nil {
 		isItsName := func(name string) bool { return strings.EqualFold(name, server.serverName) }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/maintd/maintd/backoff"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
@@ -32,6 +33,10 @@ type Attempt struct {
 	Reader  int
 	Earlier Setbacks
 	Watcher Watcher
+	// Hurried does not wait for a server that has gone away with the step's session.
+	Hurried bool
+	// Elsewhere is set if the step was planned on another server.
+	Elsewhere bool
 }
 
 // Try runs the step. The step's context cancels it. The run's context, which
@@ -39,7 +44,7 @@ type Attempt struct {
 func (a Attempt) Try(run, step context.Context) Outcome {
 	t := &try{Attempt: a}
 	err := Contain(func() error { return t.execute(run, step) })
-	outcome := t.judge(run, step, err)
+	outcome := t.judge(step, err)
 	if err == nil && outcome.Result.Delay > 0 {
 		_ = backoff.Sleep(step, outcome.Result.Delay) // the step is done, whatever ends the pause
 	}
@@ -117,7 +122,7 @@ func (t *try) checkRole(ctx context.Context, in tasks.Input, session *sqlserver.
 	if !in.Database.Replicated || !t.Task.Profile().Writes {
 		return nil
 	}
-	now, err := tasks.ReadRole(ctx, session, in.Server, in.Database.Name)
+	now, err := inventory.ReadRole(ctx, session, in.Server, in.Database.Name)
 	if err != nil {
 		return err
 	}
@@ -166,7 +171,7 @@ func (t *try) runTask(ctx context.Context, x tasks.Execution) error {
 
 // endSession keeps the table locked, and the reader taken, until a lost session is gone.
 func (t *try) endSession(run context.Context, x tasks.Execution) {
-	t.stillThere = x.Pool.End(run, x.Session, sqlserver.Ending{Report: t.Watcher.Lingering})
+	t.stillThere = x.Pool.End(run, x.Session, sqlserver.Ending{Report: t.Watcher.Lingering, Hurried: t.Hurried})
 	if t.stillThere != nil {
 		t.Watcher.Strayed(x.Session)
 	}

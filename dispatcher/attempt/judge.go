@@ -23,7 +23,7 @@ const (
 var busyDelays = []time.Duration{5 * time.Second, 15 * time.Second}
 
 // judge turns the end of a try into its outcome.
-func (t *try) judge(run, step context.Context, err error) Outcome {
+func (t *try) judge(step context.Context, err error) Outcome {
 	outcome := Outcome{Err: err, Record: t.record, Result: t.result, Setbacks: t.Earlier}
 	outcome.Record.Statement = strings.Join(t.sent, "\n")
 	if len(t.sent) == 0 && t.Step.Measures {
@@ -40,7 +40,7 @@ func (t *try) judge(run, step context.Context, err error) Outcome {
 
 	switch {
 	case err != nil:
-		t.judgeFailure(run, step, &outcome)
+		t.judgeFailure(step, &outcome)
 	case t.result.Skipped != "":
 		outcome.Kind = Skipped
 		outcome.Detail = t.result.Skipped
@@ -52,7 +52,7 @@ func (t *try) judge(run, step context.Context, err error) Outcome {
 
 // judgeFailure takes the first case that fits: what must not be repeated comes
 // before any reason to try again.
-func (t *try) judgeFailure(run, step context.Context, outcome *Outcome) {
+func (t *try) judgeFailure(step context.Context, outcome *Outcome) {
 	err := outcome.Err
 	class := sqlserver.Classify(err)
 	cancelled := followsFromCancel(step, err)
@@ -65,10 +65,9 @@ func (t *try) judgeFailure(run, step context.Context, outcome *Outcome) {
 	_, inTheWay := errors.AsType[InTheWay](err)
 	_, pressure := errors.AsType[Pressure](err)
 	neverSent := (cancelled || pressure) && !outcome.Cancelled || errors.Is(err, ErrNotReady)
-	runGoesOn := context.Cause(run) == nil
 
 	switch {
-	case t.stillThere != nil && runGoesOn:
+	case t.stillThere != nil && !t.Watcher.Stopping():
 		outcome.Kind = Stuck
 		outcome.Detail += fmt.Sprintf(", and session %d is not known to have ended: %v", t.record.Session, t.stillThere)
 	case t.Step.Once && len(t.sent) > 0 && !errors.Is(err, ErrAborted):
@@ -88,6 +87,8 @@ func (t *try) judgeFailure(run, step context.Context, outcome *Outcome) {
 		outcome.Wait = awayDelay
 	case class == sqlserver.Transient:
 		outcome.Kind = Retried
+	case class == sqlserver.Vanished && t.Elsewhere: // it was never seen here, so it is missing
+		outcome.Kind = Failed
 	default:
 		outcome.Kind = KindOfError(err)
 		outcome.Corrupt = class == sqlserver.Corrupt

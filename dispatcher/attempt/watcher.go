@@ -23,6 +23,8 @@ type Watcher interface {
 	Lingering(left []sqlserver.Lingering)
 	// Strayed tells of a lost session that may still be at work.
 	Strayed(session *sqlserver.Session)
+	// Stopping reports that no further step will start in any case.
+	Stopping() bool
 }
 
 // Unwatched is the Watcher that holds nothing back.
@@ -35,6 +37,7 @@ func (Unwatched) Sent(string)                                     {}
 func (Unwatched) Held(*tasks.Held)                                {}
 func (Unwatched) Lingering([]sqlserver.Lingering)                 {}
 func (Unwatched) Strayed(*sqlserver.Session)                      {}
+func (Unwatched) Stopping() bool                                  { return false }
 
 var (
 	// ErrNotReady is wrapped by Ready for a step that is to come again as if it had never been tried.

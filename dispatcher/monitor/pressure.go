@@ -20,7 +20,7 @@ const pressureInterval = 5 * time.Second
 
 // pressureGuard is the log guard and the replica guard of one run. What they find is kept by admission.
 type pressureGuard struct {
-	subject Subject
+	run     Watched
 	readers *readers
 
 	mu        sync.Mutex
@@ -71,9 +71,9 @@ func (g *pressureGuard) lookedAt(name string, pressed bool, held *tasks.Held) {
 // lookAgain looks at the databases that are held, and at the replicas of those
 // being worked on. A step that can stop for the log watches that itself.
 func (g *pressureGuard) lookAgain(ctx context.Context) {
-	names := g.subject.Admission.HeldDatabases()
+	names := g.run.Admission.HeldDatabases()
 	for _, reader := range g.readers.all() {
-		if db := reader.step.Database; db.Replicated || g.subject.Facts.Azure() {
+		if db := reader.step.Database; db.Replicated || g.run.Facts.Azure() {
 			names = append(names, db.Name)
 		}
 	}
@@ -83,7 +83,7 @@ func (g *pressureGuard) lookAgain(ctx context.Context) {
 		if !due {
 			continue
 		}
-		session, err := g.subject.Pool.Catalog(ctx, name)
+		session, err := g.run.Pool.Catalog(ctx, name)
 		if err == nil {
 			_ = g.check(ctx, known.db, session) // it acts on what it finds
 			session.Release()
@@ -95,8 +95,9 @@ func (g *pressureGuard) lookAgain(ctx context.Context) {
 
 // check returns an attempt.Pressure while a database's log or replicas call for a halt.
 func (g *pressureGuard) check(ctx context.Context, db tasks.Database, session *sqlserver.Session) error {
-	reason := g.subject.Admission.Holds.Pressure(db.Name)
-	if known, due := g.due(db.Name); due {
+	known, due := g.due(db.Name)
+	reason := g.run.Admission.Holds.Pressure(db.Name) // second, as hold sets it first
+	if due {
 		var err error
 		reason, err = g.look(ctx, known, session)
 		if err != nil {
@@ -117,7 +118,7 @@ func (g *pressureGuard) check(ctx context.Context, db tasks.Database, session *s
 // look says why a database's steps must wait, or is empty. It fails only if the session does.
 func (g *pressureGuard) look(ctx context.Context, known guarded, session *sqlserver.Session) (string, error) {
 	log, logErr := g.lookAtLog(ctx, known, session)
-	g.subject.guardFailed("log", logErr)
+	g.run.guardFailed("log", logErr)
 	lag, lagErr := g.lookAtReplicas(ctx, known.db, session)
 	if cancelled := context.Cause(ctx); session.Lost() || cancelled != nil {
 		return "", sqlserver.Mark(sqlserver.Away, errors.Join(logErr, lagErr, cancelled))
@@ -126,28 +127,28 @@ func (g *pressureGuard) look(ctx context.Context, known guarded, session *sqlser
 }
 
 func (g *pressureGuard) lookAtLog(ctx context.Context, known guarded, session *sqlserver.Session) (string, error) {
-	percent := g.subject.Guards.LogPercent
+	percent := g.run.Guards.LogPercent
 	switch {
 	case known.held != nil:
 		return known.held.Look(ctx, session)
 	case percent > 0:
-		return guards.Log(ctx, session, g.subject.Facts, percent)
+		return guards.Log(ctx, session, g.run.Facts, percent)
 	}
 	return "", nil
 }
 
 func (g *pressureGuard) lookAtReplicas(ctx context.Context, db tasks.Database, session *sqlserver.Session) (lag string, err error) {
-	limits := g.subject.Guards
-	if !g.subject.Facts.SeesSessions {
+	limits := g.run.Guards
+	if !g.run.Facts.SeesSessions {
 		return "", nil
 	}
 	if db.Replicated && limits.SendQueueMB+limits.RedoQueueMB > 0 && !session.Lost() {
 		lag, err = guards.Replicas(ctx, session, limits.SendQueueMB, limits.RedoQueueMB)
-		g.subject.guardFailed("replica", err)
+		g.run.guardFailed("replica", err)
 	}
-	if g.subject.Facts.Azure() && limits.SendQueueMB > 0 && lag == "" && !session.Lost() {
+	if g.run.Facts.Azure() && limits.SendQueueMB > 0 && lag == "" && !session.Lost() {
 		lag, err = guards.GeoReplicas(ctx, session)
-		g.subject.guardFailed("replica", err)
+		g.run.guardFailed("replica", err)
 	}
 	return lag, err
 }
@@ -156,23 +157,23 @@ func (g *pressureGuard) holdFor(name string, held *tasks.Held) { g.hold(name, he
 
 // hold keeps a database's steps back, and stops those that keep their progress.
 func (g *pressureGuard) hold(name, reason string, held *tasks.Held) {
+	began := g.run.Admission.Holds.SetPressure(name, reason)
 	g.lookedAt(name, true, held)
-	began := g.subject.Admission.Holds.SetPressure(name, reason)
 	for _, reader := range g.readers.all() {
 		if reader.step.Database.Name == name {
 			reader.yieldTo(attempt.Pressure{Reason: reason})
 		}
 	}
 	if began {
-		g.subject.Record(history.Held, name+": "+reason)
+		g.run.Record(history.Held, name+": "+reason)
 	}
 }
 
 // release lets a database's steps go on.
 func (g *pressureGuard) release(name string) {
 	g.lookedAt(name, false, nil)
-	if reason := g.subject.Admission.Holds.ClearPressure(name); reason != "" {
-		g.subject.Record(history.Released, name+": "+reason)
-		g.subject.Admission.Reconsider()
+	if reason := g.run.Admission.Holds.ClearPressure(name); reason != "" {
+		g.run.Record(history.Released, name+": "+reason)
+		g.run.Admission.Reconsider()
 	}
 }

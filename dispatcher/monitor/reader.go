@@ -80,7 +80,7 @@ func (r *Reader) Status(now time.Time) Status {
 
 // Ready returns nil once the job's lock is proved to be held, and no stray can share the lane with the step.
 func (r *Reader) Ready(ctx context.Context) error {
-	if err := r.watch.holdLock(ctx); err != nil {
+	if err := r.watch.proveLock(ctx); err != nil {
 		return fmt.Errorf("%w: %w", attempt.ErrNotReady, err)
 	}
 	for _, lost := range r.watch.server.straysBefore(r.step.Queue, r.step.Database.Name) {
@@ -93,7 +93,7 @@ func (r *Reader) Ready(ctx context.Context) error {
 
 // end is for the runs under way. One that starts later sweeps the strays away by itself.
 func (r *Reader) end(ctx context.Context, lost stray) error {
-	err := r.watch.subject.Pool.End(ctx, lost.session, sqlserver.Ending{Report: r.Lingering, Hurried: true})
+	err := r.watch.run.Pool.End(ctx, lost.session, sqlserver.Ending{Report: r.Lingering, Hurried: true})
 	unknowable := errors.Is(err, sqlserver.ErrBlind) || sqlserver.Has(err, sqlserver.CannotOpenDatabase)
 	if err != nil && !unknowable {
 		return fmt.Errorf("end session %d, which an earlier step left: %w", lost.session.ID, err)
@@ -115,6 +115,9 @@ func (r *Reader) Held(held *tasks.Held) { r.watch.pressure.holdFor(r.step.Databa
 func (r *Reader) Strayed(session *sqlserver.Session) {
 	r.watch.server.addStray(stray{session: session, queue: r.step.Queue, database: r.step.Database.Name})
 }
+
+// Stopping reports whether the step's run is.
+func (r *Reader) Stopping() bool { return r.watch.run.Admission.Stopping() }
 
 // Started notes the step's session, which the guards now watch.
 func (r *Reader) Started(session int, at time.Time, statement string) {
@@ -145,7 +148,7 @@ func (r *Reader) Lingering(left []sqlserver.Lingering) {
 // guardAgainstBlocking cancels a step that has kept a user waiting for too long.
 func (r *Reader) guardAgainstBlocking(activity guards.Activity, now time.Time) {
 	victim, waited := r.observe(activity, now)
-	limit := r.watch.subject.Guards.Blocking
+	limit := r.watch.run.Guards.Blocking
 	blockedTooLong := victim != 0 && limit > 0 && waited > limit
 	if r.step.Queue.Policy().YieldsToUsers && blockedTooLong {
 		r.step.Cancel(attempt.InTheWay{Reason: fmt.Sprintf("it blocked session %d for %s", victim, value.Rough(waited))})

@@ -36,7 +36,7 @@ type Server struct {
 	strays []stray
 }
 
-// jobLock is shared by the runs of a job that overlap.
+// jobLock keeps other machines off. The runs of a job that overlap, or visit from other servers, share it.
 type jobLock struct {
 	lock *sqlserver.Lock
 	runs int

@@ -19,28 +19,28 @@ import (
 // RetryPauses are the waits between the looks at a server that is away.
 var RetryPauses = backoff.Pauses{First: time.Second, Longest: 15 * time.Second}
 
-// Subject is a run on a server. Its own login does the looking, by its own job's thresholds.
-type Subject struct {
+// Watched is a run on a server. Its own login does the looking, by its own job's thresholds.
+type Watched struct {
 	// Job names the lock, and Owner the state directory that takes it.
 	Job, Owner string
 	Guards     config.Guards
 	Pool       *sqlserver.Pool
 	Facts      sqlserver.Server
-	Admission  *admission.Run
+	Admission  *admission.Standing
 	// Record adds an event to the run's history, and Fail stops the run.
 	Record func(history.EventKind, string)
 	Fail   func(error)
 }
 
 // guardFailed reports a guard that cannot do its job, and whether there was an error.
-func (s Subject) guardFailed(guard string, err error) bool {
+func (w Watched) guardFailed(guard string, err error) bool {
 	refused := len(sqlserver.Numbers(err)) > 0 && sqlserver.Classify(err) == sqlserver.Permanent
 	switch {
 	case sqlserver.Denied(err):
 		const text = "the %s guard lacks a permission and is not protecting this run; `maintd doctor` prints the GRANT"
-		s.Record(history.Warning, fmt.Sprintf(text, guard))
+		w.Record(history.Warning, fmt.Sprintf(text, guard))
 	case refused:
-		s.Record(history.Warning, fmt.Sprintf("the %s guard is not protecting this run: %v", guard, err))
+		w.Record(history.Warning, fmt.Sprintf("the %s guard is not protecting this run: %v", guard, err))
 	}
 	return err != nil
 }
@@ -48,27 +48,27 @@ func (s Subject) guardFailed(guard string, err error) bool {
 // Watch is a server's monitor at work for one run.
 type Watch struct {
 	server   *Server
-	subject  Subject
+	run      Watched
 	lock     *sqlserver.Lock
 	readers  *readers
 	pressure *pressureGuard
 }
 
 // Watch returns a Watch that the caller closes. It holds no lock yet.
-func (s *Server) Watch(subject Subject) *Watch {
+func (s *Server) Watch(run Watched) *Watch {
 	atWork := &readers{set: map[*Reader]bool{}}
 	return &Watch{
 		server:   s,
-		subject:  subject,
-		lock:     s.shareLock(subject.Job, sqlserver.NewLock(subject.Pool, subject.Job, subject.Owner)),
+		run:      run,
+		lock:     s.shareLock(run.Job, sqlserver.NewLock(run.Pool, run.Job, run.Owner)),
 		readers:  atWork,
-		pressure: &pressureGuard{subject: subject, readers: atWork, databases: map[string]*guarded{}},
+		pressure: &pressureGuard{run: run, readers: atWork, databases: map[string]*guarded{}},
 	}
 }
 
 // Close gives up the job's lock, unless another run shares it.
 func (w *Watch) Close() {
-	if last := w.server.unshareLock(w.subject.Job); last {
+	if last := w.server.unshareLock(w.run.Job); last {
 		w.lock.Release()
 	}
 }
@@ -81,27 +81,26 @@ func (w *Watch) TakeLock(ctx context.Context) error { return w.lock.Hold(ctx) }
 func (w *Watch) Loop(ctx context.Context) {
 	pauses := RetryPauses
 	for pauses.Wait(ctx) == nil {
-		if w.holdLock(ctx) != nil {
+		if w.proveLock(ctx) != nil {
 			continue
 		}
 		pauses.Reset()
-		w.subject.Admission.ServerBack()
-		if w.subject.Facts.SeesSessions {
+		w.run.Admission.ServerBack()
+		if w.run.Facts.SeesSessions {
 			w.lookAtReaders(ctx)
 		}
 		w.pressure.lookAgain(ctx)
 	}
 }
 
-// holdLock proves that the job's lock is held. If not, nothing starts until the loop has it again.
-func (w *Watch) holdLock(ctx context.Context) error {
+// proveLock proves that the job's lock is held. If not, nothing starts until the loop has it again.
+func (w *Watch) proveLock(ctx context.Context) error {
 	err := w.lock.Hold(ctx)
-	cancelled := context.Cause(ctx) != nil
 	switch {
 	case sqlserver.LoginRefused(err):
-		w.subject.Fail(err)
-	case err != nil && !cancelled:
-		w.subject.Admission.ServerAway(err)
+		w.run.Fail(err)
+	case err != nil && !w.run.Admission.Stopping():
+		w.run.Admission.ServerAway(err)
 	}
 	return err
 }
@@ -133,20 +132,20 @@ func (w *Watch) lookAtReaders(ctx context.Context) {
 // scope is the database from which a reader's session is seen. Azure SQL
 // Database shows one database's sessions at a time, and numbers each one's by itself.
 func (w *Watch) scope(reader *Reader) string {
-	if w.subject.Facts.Edition == sqlserver.AzureDatabase {
+	if w.run.Facts.Edition == sqlserver.AzureDatabase {
 		return reader.step.Database.Name
 	}
 	return ""
 }
 
 func (w *Watch) activity(ctx context.Context, scope string) (activity guards.Activity, ok bool) {
-	session, err := w.subject.Pool.Catalog(ctx, scope)
+	session, err := w.run.Pool.Catalog(ctx, scope)
 	if err != nil {
 		return activity, false
 	}
 	defer session.Release()
 	activity, err = guards.Look(ctx, session)
-	return activity, !w.subject.guardFailed("blocking", err)
+	return activity, !w.run.guardFailed("blocking", err)
 }
 
 // readers are those that have a step of the run.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/maintd/maintd/dispatcher/attempt"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -27,9 +28,11 @@ func (p *Planner) Abandon(ctx context.Context, instance string) (discarded []str
 	}
 	ctx = context.WithoutCancel(ctx)
 	var databases []tasks.Database
-	err = p.Connect(ctx)
+	if p.Instance == "" {
+		err = p.Connect(ctx)
+	}
 	if err == nil {
-		databases, err = tasks.ReadDatabases(ctx, p.Pool)
+		databases, err = inventory.ReadDatabases(ctx, p.Pool)
 	}
 	for _, db := range databases {
 		hasResidue := slices.ContainsFunc(residue, func(f tasks.Fact) bool { return f.Database == db.Name })

@@ -13,6 +13,7 @@ import (
 	"github.com/maintd/maintd/backoff"
 	"github.com/maintd/maintd/dispatcher/attempt"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
@@ -51,7 +52,7 @@ type Selection struct {
 
 // Select finds the job's databases.
 func (p *Planner) Select(ctx context.Context) (Selection, error) {
-	all, err := readWithRetries(ctx, func() ([]tasks.Database, error) { return tasks.ReadDatabases(ctx, p.Pool) })
+	all, err := readWithRetries(ctx, func() ([]tasks.Database, error) { return inventory.ReadDatabases(ctx, p.Pool) })
 	if err != nil {
 		return Selection{}, err
 	}

@@ -4,6 +4,8 @@ package planner
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/maintd/maintd/config"
@@ -25,7 +27,7 @@ type Sources struct {
 	Directory *identity.Directory
 }
 
-// Planner is a job with its connections to one server. Once it has connected it does not change.
+// Planner is a job with its connections to one server. It does not change once its steps run.
 type Planner struct {
 	Job  config.Job
 	Pool *sqlserver.Pool
@@ -85,6 +87,27 @@ func (p *Planner) Close() {
 	}
 }
 
+// ServerNamed finds the server that some work of a job names.
+func ServerNamed(job config.Job, name string) (config.Server, error) {
+	fleet := job.Fleet()
+	at := slices.IndexFunc(fleet, func(s config.Server) bool { return s.Name == name })
+	if at < 0 {
+		return config.Server{}, fmt.Errorf("the config has no server %s; add it under servers", name)
+	}
+	return fleet[at], nil
+}
+
+// Elsewhere reports whether some work of a job is for a server other than the job's.
+func Elsewhere(job config.Job, work tasks.Work) bool {
+	return work.Server != "" && work.Server != job.Server.Name
+}
+
+// Unplaced stands for work whose server cannot be had.
+func Unplaced(work tasks.Work, err error) tasks.Skip {
+	reason := fmt.Sprintf("it must run on %s: %v", work.Server, err)
+	return tasks.Skip{Schema: work.Schema, Table: work.Table, Reason: reason, Fails: true}
+}
+
 // Input is what a task is told about a database now.
 func (p *Planner) Input(db tasks.Database) tasks.Input {
 	in := tasks.Input{
@@ -120,5 +143,6 @@ func (p *Planner) Attempt(s *Subject, object history.Object, step tasks.Step, co
 		Grant:      tasks.Grant{Cores: cores},
 		LogPercent: p.Job.Guards.LogPercent,
 		Watcher:    attempt.Unwatched{},
+		Hurried:    p.previewing,
 	}
 }

@@ -39,6 +39,8 @@ type Preview struct {
 // PlannedTable is one conversation.
 type PlannedTable struct {
 	history.Object
+	// Server is set if its statements run on a server other than the job's.
+	Server string `json:"server,omitempty"`
 	// FromMaster is set if its statements run in master.
 	FromMaster bool          `json:"from_master,omitempty"`
 	Seconds    float64       `json:"estimated_seconds"`

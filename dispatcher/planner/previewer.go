@@ -112,11 +112,21 @@ func (v *previewer) collect(ctx context.Context) error {
 	v.preview.Warnings = selection.Warnings
 	for _, s := range selection.Subjects {
 		for _, work := range plans[s].Work {
-			v.drafts = append(v.drafts, &draft{subject: s, work: work})
+			v.addDraft(s, work)
 		}
 		v.note(s, plans[s].Skips, plans[s].Warnings)
 	}
 	return err
+}
+
+func (v *previewer) addDraft(s *Subject, work tasks.Work) {
+	if !Elsewhere(v.planner.Job, work) {
+		work.Server = ""
+	} else if _, err := ServerNamed(v.planner.Job, work.Server); err != nil {
+		v.note(s, []tasks.Skip{Unplaced(work, err)}, nil)
+		return
+	}
+	v.drafts = append(v.drafts, &draft{subject: s, work: work})
 }
 
 func (v *previewer) note(s *Subject, skips []tasks.Skip, warnings []string) {
@@ -201,7 +211,7 @@ func (v *previewer) estimate() {
 }
 
 func (v *previewer) describe(d *draft, sizes []pacing.Step) PlannedTable {
-	table := PlannedTable{Object: d.subject.Object(d.work), FromMaster: d.subject.Profile.FromMaster}
+	table := PlannedTable{Object: d.subject.Object(d.work), Server: d.work.Server, FromMaster: d.subject.Profile.FromMaster}
 	in := v.planner.Input(d.subject.Database)
 	for i, step := range d.work.Steps {
 		cores := sizes[i].MaxCores

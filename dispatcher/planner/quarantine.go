@@ -42,8 +42,14 @@ func FindQuarantine(log history.Log, c broker.Status) (Quarantine, error) {
 func QuarantinedOn(b *broker.Broker, log history.Log, instance string) (found []Quarantine, err error) {
 	conversations, err := b.Conversations(broker.Filter{State: broker.Quarantined})
 	lanes := admission.LaneNames(instance)
+	// A run's work may be in the lanes of another server.
+	instanceOf := map[int64]string{}
 	for _, c := range conversations {
-		if !slices.Contains(lanes, c.Queue) && !ranOn(log, c.Tag, instance) {
+		if _, known := instanceOf[c.Tag]; !known {
+			run, _ := log.Run(c.Tag) // one that is no longer in history is on no instance
+			instanceOf[c.Tag] = run.Instance
+		}
+		if !slices.Contains(lanes, c.Queue) && instanceOf[c.Tag] != instance {
 			continue
 		}
 		if q, err := FindQuarantine(log, c); err == nil {
@@ -51,12 +57,6 @@ func QuarantinedOn(b *broker.Broker, log history.Log, instance string) (found []
 		}
 	}
 	return found, err
-}
-
-// ranOn finds the work that a run sent to another server.
-func ranOn(log history.Log, id int64, instance string) bool {
-	run, err := log.Run(id)
-	return err == nil && run.Instance == instance
 }
 
 // Superseded lists the quarantined conversations that a plan takes up afresh:

@@ -11,6 +11,7 @@ import (
 	"github.com/maintd/maintd/dispatcher/identity"
 	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
 )
@@ -50,7 +51,7 @@ func renewOn(ctx context.Context, record Record, server config.Server, databases
 	if err != nil {
 		return err
 	}
-	all, err := tasks.ReadDatabases(ctx, pool)
+	all, err := inventory.ReadDatabases(ctx, pool)
 	in := tasks.Input{Server: facts, Instance: directory.Instance(pool.Address(), facts), Pool: pool}
 	in.Backups = recovery.NewCatalog(record.Store())
 	for _, db := range all {

@@ -8,6 +8,7 @@ import (
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/dispatcher/identity"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -78,7 +79,7 @@ func (e *exam) connect(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	e.databases, err = tasks.ReadDatabases(ctx, e.pool)
+	e.databases, err = inventory.ReadDatabases(ctx, e.pool)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/recovery/restore"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
@@ -108,7 +109,7 @@ func tasksFor(ctx context.Context, w *workspace.Workspace, server Contact, datab
 		return nil // --dsn works beside a config that has mistakes
 	}
 	properties, _ := server.Pool.Server(ctx)
-	db, err := tasks.ReadDatabase(ctx, server.Pool, database)
+	db, err := inventory.ReadDatabase(ctx, server.Pool, database)
 	if err != nil {
 		db = tasks.Database{Name: database}
 	}

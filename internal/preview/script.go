@@ -57,6 +57,10 @@ func (s *script) addPlan(p planner.Preview) {
 			if step.Measures {
 				continue
 			}
+			if table.Server != "" {
+				s.comment("on " + table.Server + ": " + step.Statement)
+				continue
+			}
 			if !p.Azure {
 				s.use(database)
 			}

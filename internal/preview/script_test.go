@@ -60,3 +60,12 @@ func TestAScriptForAzureStaysInOneDatabase(t *testing.T) {
 		t.Errorf("two databases give\n%s", script)
 	}
 }
+
+func TestAScriptOnlyMentionsWorkForAnotherServer(t *testing.T) {
+	elsewhere := table("A", step("ONE\nTWO"))
+	elsewhere.Server = "spare"
+	script, err := Plans{{Tables: []planner.PlannedTable{elsewhere}}}.Script()
+	if _, afterSettings, _ := strings.Cut(script, "\nGO\n"); err != nil || afterSettings != "-- on spare: ONE\\nTWO\n" {
+		t.Errorf("%q, %v", afterSettings, err)
+	}
+}

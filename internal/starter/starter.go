@@ -12,6 +12,7 @@ import (
 
 	"github.com/maintd/maintd/config"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/backup"
 	"github.com/maintd/maintd/value"
@@ -85,7 +86,7 @@ func keyOf(server string) string {
 }
 
 func (s *survey) readBackups(ctx context.Context, pool *sqlserver.Pool) error {
-	databases, err := tasks.ReadDatabases(ctx, pool)
+	databases, err := inventory.ReadDatabases(ctx, pool)
 	if err != nil {
 		return err
 	}

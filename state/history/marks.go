@@ -58,12 +58,14 @@ FROM facts WHERE kind = ? AND NOT EXISTS (SELECT 1 FROM runs WHERE id = value ->
 	return append(marks, visits...), err
 }
 
-// ForgetMark records that no session with the mark is left.
+// ForgetMark records that no session with the mark is left. A run's own mark stays
+// for as long as it has one elsewhere, since that is what lists it as having sessions left.
 func (l Log) ForgetMark(m Mark) error {
 	return l.store.Write(func(tx *state.Tx) error {
 		if m.Visit {
 			return SaveFacts(tx, m.visit())
 		}
-		return exec(tx, "UPDATE runs SET token = '' WHERE id = ?", m.Run)
+		return exec(tx, `UPDATE runs SET token = '' WHERE id = ?1
+ AND NOT EXISTS (SELECT 1 FROM facts WHERE kind = ?2 AND value ->> 'Run' = ?1)`, m.Run, visitKind)
 	})
 }

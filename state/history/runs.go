@@ -97,13 +97,18 @@ WHERE id = ?`,
 		r.Instance, r.Token, r.Outcome, r.Detail, micros(r.Ended), r.Readers, r.Cores, string(totals), r.ID)
 }
 
-// MarkAborting records that a run is being aborted, so that it is not resumed if its owner dies before it has ended.
-func (l Log) MarkAborting(run int64, reason string) error {
-	return l.store.Write(func(tx *state.Tx) error { return exec(tx, "UPDATE runs SET detail = ? WHERE id = ?", reason, run) })
+// SaveAborting records that a run is being aborted, so that it is not resumed if its owner dies before it has ended.
+func (l Log) SaveAborting(run int64, detail string) error {
+	return l.store.Write(func(tx *state.Tx) error {
+		return exec(tx, "UPDATE runs SET aborting = TRUE, detail = ? WHERE id = ?", detail, run)
+	})
 }
 
-// Aborting reports a run that was being aborted when it was last saved. Nothing else gives a detail to a run that has not ended.
-func (r Run) Aborting() bool { return r.Outcome == Running && r.Detail != "" }
+// Aborting reports whether SaveAborting was called for a run.
+func (l Log) Aborting(run int64) (bool, error) {
+	flags, err := state.Column[bool](l.store, "SELECT aborting FROM runs WHERE id = ?", run)
+	return slices.Contains(flags, true), err
+}
 
 // Filter narrows runs or steps. Fields that are zero match everything.
 type Filter struct {

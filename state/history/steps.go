@@ -96,6 +96,11 @@ VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		s.Kind, s.Target, s.Reason, s.Pages, s.Carried, micros(s.Sent), s.Outcome, s.Detail)
 }
 
+// RemoveStep takes back a row that stood in for steps which are now recorded.
+func RemoveStep(tx *state.Tx, run int64, number int) error {
+	return exec(tx, "DELETE FROM steps WHERE id = ?", stepID(run, number))
+}
+
 // SaveAttempt records an attempt. With the outcome Waiting, another is to follow.
 func SaveAttempt(tx *state.Tx, run int64, number int, outcome Outcome, detail string, a Attempt) error {
 	return exec(tx, `UPDATE steps SET outcome = ?, detail = ?, attempts = ?, started = ?, ended = ?,

@@ -48,6 +48,7 @@ func Format1(t testing.TB, facts ...history.Fact) (dir string) {
 	for _, table := range tables {
 		Exec(t, dir, "DROP TABLE "+table)
 	}
+	Exec(t, dir, "ALTER TABLE runs DROP COLUMN aborting")
 	Exec(t, dir, "PRAGMA user_version = 1; VACUUM")
 	return dir
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/maintd/maintd/simulator/estate"
 	"github.com/maintd/maintd/simulator/simtest"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/checkdb"
 )
@@ -211,7 +212,7 @@ func (l *lab) restored(script restore.Script) (int, error) {
 	if err := l.exec(script.SQL); err != nil {
 		return 0, fmt.Errorf("%w\n%s", err, script.SQL)
 	}
-	if db, err := tasks.ReadDatabase(l.t.Context(), l.Base.Pool, script.Database); err != nil || db.State != "online" {
+	if db, err := inventory.ReadDatabase(l.t.Context(), l.Base.Pool, script.Database); err != nil || db.State != "online" {
 		return 0, fmt.Errorf("the restored database is not online: %+v\n%s", db, script.SQL)
 	}
 	return l.server.Commits(script.Database), nil

@@ -12,6 +12,7 @@ import (
 	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/recovery/msdb"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/tasks/checkdb"
 )
@@ -64,7 +65,7 @@ func (r *runner) backUp(ctx context.Context, step intent) error {
 		}
 	}
 	if x.Database.Replicated && !o.allowedOnSecondary() {
-		db, err := tasks.ReadRole(ctx, x.Session, x.Server, x.Database.Name)
+		db, err := inventory.ReadRole(ctx, x.Session, x.Server, x.Database.Name)
 		if err != nil {
 			return err
 		}

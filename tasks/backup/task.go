@@ -14,6 +14,7 @@ import (
 	"github.com/maintd/maintd/recovery/chain"
 	"github.com/maintd/maintd/recovery/media"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 	"github.com/maintd/maintd/value"
 )
@@ -100,7 +101,7 @@ func (t *Task) Run(ctx context.Context, x tasks.Execution) (result tasks.Result,
 func mustFail(ctx context.Context, in tasks.Input, err error) error {
 	switch sqlserver.Classify(err) {
 	case sqlserver.Vanished:
-		_, again := tasks.ReadDatabase(ctx, in.Pool, in.Database.Name)
+		_, again := inventory.ReadDatabase(ctx, in.Pool, in.Database.Name)
 		if sqlserver.Classify(again) == sqlserver.Vanished {
 			return again
 		}

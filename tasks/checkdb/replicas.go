@@ -127,7 +127,7 @@ func (t *Task) checksThere(ctx context.Context, s *sqlserver.Session, pool *sqls
 	if err != nil {
 		return false, err
 	}
-	there, err := tasks.ReadRole(ctx, s, server, db.Name)
+	there, err := inventory.ReadRole(ctx, s, server, db.Name)
 	if err != nil || there.GroupDatabaseID != db.GroupDatabaseID || there.Closed() != "" {
 		return false, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/maintd/maintd/dispatcher/attempt"
 	"github.com/maintd/maintd/recovery"
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/state/history"
 	"github.com/maintd/maintd/tasks"
 )
@@ -53,7 +54,7 @@ func Connect(t testing.TB, dsn string, dialer sqlserver.Dialer) *Driver {
 // Input returns what a task is told about a database, as it is now.
 func (d *Driver) Input(database string) tasks.Input {
 	d.t.Helper()
-	db, err := tasks.ReadDatabase(d.t.Context(), d.Base.Pool, database)
+	db, err := inventory.ReadDatabase(d.t.Context(), d.Base.Pool, database)
 	if err != nil {
 		d.t.Fatal(err)
 	}
@@ -99,7 +100,7 @@ func (d *Driver) Run(task tasks.Task, databases ...string) (r Report) {
 	if err != nil {
 		d.t.Fatal(err)
 	}
-	all, err := tasks.ReadDatabases(d.t.Context(), d.Base.Pool)
+	all, err := inventory.ReadDatabases(d.t.Context(), d.Base.Pool)
 	if err != nil {
 		d.t.Fatal(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/maintd/maintd/sqlserver"
+	"github.com/maintd/maintd/sqlserver/inventory"
 	"github.com/maintd/maintd/tasks"
 )
 
@@ -37,7 +38,7 @@ func WithRole(ctx context.Context, in tasks.Input) (tasks.Database, error) {
 		return tasks.Database{}, err
 	}
 	// The failover that was waited for may have made it the primary.
-	return tasks.ReadDatabase(ctx, in.Pool, in.Database.Name)
+	return inventory.ReadDatabase(ctx, in.Pool, in.Database.Name)
 }
 
 // roleFromInside is for Azure SQL Database, where only a database itself tells that it is a geo-secondary.
@@ -47,5 +48,5 @@ func roleFromInside(ctx context.Context, in tasks.Input) (tasks.Database, error)
 		return tasks.Database{}, err
 	}
 	defer s.Release()
-	return tasks.ReadRole(ctx, s, in.Server, in.Database.Name)
+	return inventory.ReadRole(ctx, s, in.Server, in.Database.Name)
 }

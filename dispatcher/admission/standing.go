@@ -34,8 +34,8 @@ type Deadline struct {
 // Passed reports whether the time is up.
 func (d Deadline) Passed(now time.Time) bool { return !d.At.IsZero() && !now.Before(d.At) }
 
-// Run is how a run stands on one server, from before it connects until it ends.
-type Run struct {
+// Standing is how a run stands on one server, from before it connects until it ends.
+type Standing struct {
 	Holds *Holds
 	Work  *Workload
 
@@ -54,56 +54,63 @@ type reached struct {
 }
 
 // Connected notes the server's instance, and its @@SERVERNAME.
-func (r *Run) Connected(instance, serverName string) { r.reached.Store(&reached{instance, serverName}) }
+func (s *Standing) Connected(instance, serverName string) {
+	s.reached.Store(&reached{instance, serverName})
+}
 
 // Instance is empty until the run has connected.
-func (r *Run) Instance() string {
-	if server := r.reached.Load(); server != nil {
+func (s *Standing) Instance() string {
+	if server := s.reached.Load(); server != nil {
 		return server.instance
 	}
 	return ""
 }
 
+// Stopping reports whether the run starts nothing more.
+func (s *Standing) Stopping() bool { return s.terms.Stopping() }
+
 // ServerAway holds the run's work until ServerBack.
-func (r *Run) ServerAway(err error) { r.Holds.setAway(err.Error()) }
+func (s *Standing) ServerAway(err error) { s.Holds.setAway(err.Error()) }
 
 // ServerBack lets it go on.
-func (r *Run) ServerBack() {
-	if back := r.Holds.setAway(""); back {
-		r.broker.Wake()
+func (s *Standing) ServerBack() {
+	if back := s.Holds.setAway(""); back {
+		s.broker.Wake()
 	}
 }
 
 // Planned notes that all of a database's work has been sent.
-func (r *Run) Planned(database string) {
-	if lastWithLeftovers := r.Work.planned(database); lastWithLeftovers {
-		r.broker.Wake()
+func (s *Standing) Planned(database string) {
+	if lastWithLeftovers := s.Work.planned(database); lastWithLeftovers {
+		s.broker.Wake()
 	}
 }
 
 // Reconsider has the tables that are held admitted afresh.
-func (r *Run) Reconsider() { r.broker.Release(r.terms.ID) }
+func (s *Standing) Reconsider() { s.broker.Release(s.terms.ID) }
 
-// ReconsiderTurns does so if any of them waits for another replica.
-func (r *Run) ReconsiderTurns() {
-	if r.awaitsTurn.Swap(false) {
-		r.Reconsider()
+// ReconsiderTurns does so if any of them may wait for another replica.
+func (s *Standing) ReconsiderTurns() {
+	if s.awaitsTurn.Swap(false) {
+		s.Reconsider()
 	}
 }
 
 // Paused says what pause holds the run back, or is empty.
-func (r *Run) Paused(now time.Time) string { return r.pauses.reasonFor(r.terms, r.Instance(), now) }
+func (s *Standing) Paused(now time.Time) string {
+	return s.pauses.reasonFor(s.terms, s.Instance(), now)
+}
 
 // HeldDatabases lists those with work that a guard holds back, by name.
-func (r *Run) HeldDatabases() []string {
-	names := slices.Sorted(maps.Keys(r.Holds.pressures()))
-	return slices.DeleteFunc(names, func(name string) bool { return !r.Work.hasTablesIn(name) })
+func (s *Standing) HeldDatabases() []string {
+	names := slices.Sorted(maps.Keys(s.Holds.pressures()))
+	return slices.DeleteFunc(names, func(name string) bool { return !s.Work.hasTablesIn(name) })
 }
 
 // guardReasons says, for each of the held databases, what holds it.
-func (r *Run) guardReasons() (reasons []string) {
-	for _, name := range r.HeldDatabases() {
-		if reason := r.Holds.Pressure(name); reason != "" {
+func (s *Standing) guardReasons() (reasons []string) {
+	for _, name := range s.HeldDatabases() {
+		if reason := s.Holds.Pressure(name); reason != "" {
 			reasons = append(reasons, name+": "+reason)
 		}
 	}
@@ -111,50 +118,50 @@ func (r *Run) guardReasons() (reasons []string) {
 }
 
 // FindStandstill looks at all that admission knows of. A disabled queue is the broker's to tell.
-func (r *Run) FindStandstill(now time.Time) Standstill {
-	if reason := r.Holds.Away(); reason != "" {
+func (s *Standing) FindStandstill(now time.Time) Standstill {
+	if reason := s.Holds.Away(); reason != "" {
 		return Standstill{Cause: HeldByServer, Reason: reason}
 	}
-	if reason := r.Paused(now); reason != "" {
+	if reason := s.Paused(now); reason != "" {
 		return Standstill{Cause: HeldByPause, Reason: reason}
 	}
-	if reasons := r.guardReasons(); len(reasons) > 0 && r.Work.Counts().Readers == 0 {
+	if reasons := s.guardReasons(); len(reasons) > 0 && s.Work.Counts().Readers == 0 {
 		return Standstill{Cause: HeldByGuard, Reason: reasons[0]}
 	}
 	return Standstill{}
 }
 
 // Reasons lists all that holds any of the run's work back.
-func (r *Run) Reasons() []string {
-	reasons := r.guardReasons()
-	if standstill := r.Holds.Standstill(); standstill.Cause != NotHeld && standstill.Cause != HeldByGuard {
+func (s *Standing) Reasons() []string {
+	reasons := s.guardReasons()
+	if standstill := s.Holds.Standstill(); standstill.Cause != NotHeld && standstill.Cause != HeldByGuard {
 		reasons = append(reasons, standstill.Reason)
 	}
 	return reasons
 }
 
 // InHand lists the databases that a later run of the job must leave to this one.
-func (r *Run) InHand() []string {
-	if r.terms.Stopping() {
-		return r.Work.withOwnTables()
+func (s *Standing) InHand() []string {
+	if s.terms.Stopping() {
+		return s.Work.withOwnTables()
 	}
-	return slices.Concat(r.Work.withOwnTables(), r.Work.Unplanned())
+	return slices.Concat(s.Work.withOwnTables(), s.Work.Unplanned())
 }
 
 // Awaits reports whether the run will yet start on work for a database in a lane that coalesces.
-func (r *Run) Awaits(database string, queue tasks.Queue) bool {
-	return !r.terms.Stopping() && r.Work.awaits(database, queue)
+func (s *Standing) Awaits(database string, queue tasks.Queue) bool {
+	return !s.terms.Stopping() && s.Work.awaits(database, queue)
 }
 
 // LetsOverlap reports whether a later run of the job may start beside this one. A
 // scheduled one needs only this run's list of databases, and leaves out those in
 // hand. One that somebody waits for starts once this one has none in hand.
-func (r *Run) LetsOverlap(attended bool, now time.Time) bool {
+func (s *Standing) LetsOverlap(attended bool, now time.Time) bool {
 	switch {
-	case r.Paused(now) != "":
+	case s.Paused(now) != "":
 		return false
 	case attended:
-		return r.Work.Selected() && len(r.Work.Unplanned()) == 0 && len(r.Work.withOwnTables()) == 0
+		return s.Work.Selected() && len(s.Work.Unplanned()) == 0 && len(s.Work.withOwnTables()) == 0
 	}
-	return r.Work.Selected() || r.terms.Stopping()
+	return s.Work.Selected() || s.terms.Stopping()
 }
