@@ -44,17 +44,17 @@ type conversation struct {
 	queue *queue
 	restorable
 
-	stored  bool    // it has a row
-	touched bool    // by the transaction in progress
 	reader  *reader // delivering its first message, or nil
 	held    string  // Admit's reason to Hold
+	stored  bool    // it has a row
+	touched bool    // by the transaction in progress
 
 	// Where the schedule has put it.
+	hasAlarm   bool
+	heapIndex  int32
+	alarmIndex int32
 	backlog    *backlog
 	heap       *heap
-	heapIndex  int
-	alarmIndex int
-	hasAlarm   bool
 }
 
 // restorable is what a failed transaction restores.

@@ -17,14 +17,14 @@ import (
 
 // conversation is a run's side of the work on one table. The steps themselves stay on disk.
 type conversation struct {
-	object  history.Object
-	subject *planner.Subject
-	site    *site
-	table   *admission.Table
+	schema, name string
+	subject      *planner.Subject
+	site         *site
+	table        *admission.Table
 
 	// Only the store's writer touches the rest.
 	id       broker.ID
-	setbacks attempt.Setbacks
+	setbacks *attempt.Setbacks // nil until its first attempt
 	failed   bool
 }
 
@@ -37,7 +37,18 @@ func newConversation(site *site, subject *planner.Subject, work tasks.Work) *con
 		Carried:    subject.Left.Of(object).Runs,
 		WorstFirst: subject.Profile.WorstFirst,
 	})
-	return &conversation{object: object, subject: subject, site: site, table: table}
+	return &conversation{schema: work.Schema, name: work.Table, subject: subject, site: site, table: table}
+}
+
+func (c *conversation) object() history.Object {
+	return history.Object{Database: c.subject.Database.Name, Schema: c.schema, Table: c.name}
+}
+
+func (c *conversation) earlier() attempt.Setbacks {
+	if c.setbacks == nil {
+		return attempt.Setbacks{}
+	}
+	return *c.setbacks
 }
 
 func (c *conversation) rank() broker.Rank { return c.site.gate.Rank(c.table) }
@@ -73,11 +84,11 @@ func (cs *conversations) begin(tx *broker.Tx, c *conversation, steps []tasks.Ste
 	lane := c.table.Lane()
 	opening := broker.Conversation{
 		Queue:           lane,
-		Group:           lane + "/" + sqlserver.Name(c.object.Database, c.object.Schema, c.object.Table),
+		Group:           lane + "/" + sqlserver.Name(c.subject.Database.Name, c.schema, c.name),
 		Tag:             cs.run,
 		Priority:        cs.job.Priority,
 		Rank:            c.rank(),
-		Label:           c.object.String(),
+		Label:           c.object().String(),
 		DisableOnPoison: cs.job.DisableQueueOnPoison,
 	}
 	if c.table.Queue().Policy().Deferrable {
@@ -90,7 +101,7 @@ func (cs *conversations) begin(tx *broker.Tx, c *conversation, steps []tasks.Ste
 	cs.open[c.id] = c
 	cs.unfinished.Add(1)
 	c.site.gate.Open(c.table)
-	return cs.send(tx, c, steps, c.subject.Left.Of(c.object).Attempts)
+	return cs.send(tx, c, steps, c.subject.Left.Of(c.object()).Attempts)
 }
 
 // send appends steps to a conversation. The first has so many deliveries counted already.
@@ -98,7 +109,7 @@ func (cs *conversations) send(tx *broker.Tx, c *conversation, steps []tasks.Step
 	for _, step := range steps {
 		number, err := cs.journal.addStep(tx, history.Step{
 			Conversation: int64(c.id),
-			Object:       c.object,
+			Object:       c.object(),
 			Kind:         step.Kind,
 			Target:       step.Target,
 			Reason:       step.Reason,
@@ -121,7 +132,7 @@ func (cs *conversations) send(tx *broker.Tx, c *conversation, steps []tasks.Step
 // follow sends the work that a result leads to.
 func (cs *conversations) follow(tx *broker.Tx, c *conversation, result tasks.Result) error {
 	for _, work := range result.More {
-		if cs.awaitedBeside(c.object.Database, c.subject.Queue(work)) {
+		if cs.awaitedBeside(c.object().Database, c.subject.Queue(work)) {
 			continue
 		}
 		if err := cs.place(tx, c.subject, work); err != nil {

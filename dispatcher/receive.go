@@ -20,7 +20,7 @@ func (cs *conversations) receive(tx *broker.Tx, n broker.Notice) error {
 		return nil
 	}
 	if n.Delivery != nil || n.Kind == broker.Poisoned {
-		a, err := readAnswer(tx, n, c.setbacks)
+		a, err := readAnswer(tx, n, c.earlier())
 		if err != nil {
 			return err
 		}
@@ -94,8 +94,8 @@ func sentMessage(tx *broker.Tx, n broker.Notice) (broker.Message, error) {
 }
 
 func (cs *conversations) record(tx *broker.Tx, c *conversation, a answer) error {
-	c.site.gate.Finish(c.table, c.object, a.Outcome, a.Blocked)
-	c.setbacks = a.Setbacks
+	c.site.gate.Finish(c.table, c.object(), a.Outcome, a.Blocked)
+	c.setbacks = new(a.Setbacks)
 	if a.Kind == attempt.NotSent {
 		return nil
 	}
@@ -105,7 +105,7 @@ func (cs *conversations) record(tx *broker.Tx, c *conversation, a answer) error 
 	}
 	result := a.Result
 	remarks := remarks{result.Skips, result.Warnings, result.Facts, result.Backups}
-	if err := cs.journal.addRemarks(tx, c.object.Database, remarks); err != nil {
+	if err := cs.journal.addRemarks(tx, c.object().Database, remarks); err != nil {
 		return err
 	}
 	if !a.Kind.Final() {
@@ -119,7 +119,7 @@ func (cs *conversations) record(tx *broker.Tx, c *conversation, a answer) error 
 		c.failed = true
 	}
 	cs.journal.publish(row)
-	return errors.Join(saveTiming(tx, c, a), cs.alert(tx, a, c.object), cs.follow(tx, c, result))
+	return errors.Join(saveTiming(tx, c, a), cs.alert(tx, a, c.object()), cs.follow(tx, c, result))
 }
 
 func (a answer) row(run int64, c *conversation) history.Step {
@@ -127,7 +127,7 @@ func (a answer) row(run int64, c *conversation) history.Step {
 		Run:          run,
 		Number:       a.step.Number,
 		Conversation: int64(c.id),
-		Object:       c.object,
+		Object:       c.object(),
 		Kind:         a.step.Kind,
 		Target:       a.step.Target,
 		Reason:       a.step.Reason,
@@ -142,7 +142,7 @@ func saveTiming(tx *broker.Tx, c *conversation, a answer) error {
 	if a.Kind != attempt.Done {
 		return nil
 	}
-	size := c.site.planner.Limits.Size(c.object, a.step.Step)
+	size := c.site.planner.Limits.Size(c.object(), a.step.Step)
 	timing := history.Timing{
 		Kind:    size.Kind,
 		Object:  size.Object,

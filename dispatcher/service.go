@@ -66,7 +66,7 @@ func (s *service) admit(candidate broker.Candidate) broker.Verdict {
 		return broker.Requeue(decision.Rank)
 	}
 	r.readers.Add(1)
-	s.put(candidate.ID, admitted{run: r, conversation: c, setbacks: c.setbacks, decision: decision})
+	s.put(candidate.ID, admitted{run: r, conversation: c, setbacks: c.earlier(), decision: decision})
 	return broker.Start()
 }
 
@@ -115,7 +115,7 @@ func (s *service) consume(tx *broker.Tx, notice broker.Notice) error {
 
 func (a admitted) warnTooLong(step tasks.Step, tooLong string) {
 	if tooLong != "" {
-		a.run.journal.warn(fmt.Sprintf("%s (%s %s) is %s", a.conversation.object, step.Kind, step.Target, tooLong))
+		a.run.journal.warn(fmt.Sprintf("%s (%s %s) is %s", a.conversation.object(), step.Kind, step.Target, tooLong))
 	}
 }
 
@@ -137,7 +137,7 @@ func (a admitted) try(delivery context.Context, step tasks.Step, readerNumber, c
 	}
 	reader := c.site.watch.NewReader(watched, monitor.Status{
 		Number:  readerNumber,
-		Object:  c.object,
+		Object:  c.object(),
 		Kind:    step.Kind,
 		Target:  step.Target,
 		Cores:   cores,
@@ -145,7 +145,7 @@ func (a admitted) try(delivery context.Context, step tasks.Step, readerNumber, c
 	})
 	defer reader.Close()
 
-	try := c.site.planner.Attempt(c.subject, c.object, step, cores)
+	try := c.site.planner.Attempt(c.subject, c.object(), step, cores)
 	try.Reader = readerNumber
 	try.Earlier = a.setbacks
 	try.Watcher = reader

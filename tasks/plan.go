@@ -82,7 +82,7 @@ type Step struct {
 }
 
 // Stop says what becomes of a step that is cancelled.
-type Stop int
+type Stop int8
 
 const (
 	// Discards loses its work, but stops at once.

@@ -34,11 +34,10 @@ func (s *seat) fit(t *Table, now time.Time) Decision {
 // coresToFit finds the fewest cores with which the next step ends before the deadline.
 func (s *seat) coresToFit(t *Table, now time.Time) (cores int, fits bool) {
 	deadline := s.terms.Deadline.At
-	next := t.steps[0]
-	if deadline.IsZero() || !t.lane.policy.Deferrable || next.stop == tasks.KeepsProgress {
+	if deadline.IsZero() || !t.lane.policy.Deferrable || t.steps[0].stop == tasks.KeepsProgress {
 		return 1, true
 	}
-	most := least(next.maxCores, t.lane.pacer.Limits().Cores)
+	most := least(t.maxCores(), t.lane.pacer.Limits().Cores)
 	for cores := 1; cores <= most; cores++ {
 		if t.timeNeeded(cores) <= deadline.Sub(now) {
 			return cores, true
@@ -48,7 +47,7 @@ func (s *seat) coresToFit(t *Table, now time.Time) (cores int, fits bool) {
 }
 
 func (s *seat) deferral(t *Table, now time.Time) Defer {
-	needed := t.timeNeeded(t.steps[0].maxCores)
+	needed := t.timeNeeded(t.maxCores())
 	left := s.terms.Deadline.At.Sub(now)
 	noTime := fmt.Sprintf("it needs about %s, and %s was left", value.Rough(needed), value.Rough(left))
 	tooLong := s.tooLong(t)
@@ -61,7 +60,7 @@ func (s *seat) tooLong(t *Table) string {
 	if t.demotion != tierUnfit || stretch == 0 || s.terms.FinishOnClose {
 		return ""
 	}
-	needed := t.timeNeeded(t.steps[0].maxCores)
+	needed := t.timeNeeded(t.maxCores())
 	if needed <= stretch {
 		return ""
 	}

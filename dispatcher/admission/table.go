@@ -18,27 +18,34 @@ const (
 	tierFirst  = math.MaxInt32
 )
 
-// Table is what admission knows of one conversation. The steps themselves stay on disk.
+// Table is what admission knows of one conversation. The steps themselves stay on
+// disk, and the fields are small, since there may be 100,000 tables.
 type Table struct {
-	database   string
-	lane       *lane
-	carried    int
+	database string
+	lane     *lane
+	// turn is nil for a table that waits for no replica.
+	turn       *turn
+	carried    int32
 	first      bool
 	worstFirst bool
-	turn       tasks.Turn
-	replicas   []string
 
 	// The rest is its progress, which only its server touches.
+	state    stepState
+	demotion int8 // tierUnfit, tierBusy or notDemoted
+	urgency  float64
 	pace     *pacing.Table
 	steps    []step // that have not ended
-	state    stepState
-	urgency  float64
-	demotion int // tierUnfit, tierBusy or notDemoted
+}
+
+// turn is a table's place among the work of some replicas.
+type turn struct {
+	order    tasks.Turn
+	replicas []string
 }
 
 // step is what admission must know of a tasks.Step.
 type step struct {
-	maxCores int
+	maxCores int32
 	stop     tasks.Stop
 	once     bool
 }
@@ -53,17 +60,29 @@ const (
 )
 
 func newTable(entry Entry, lane *lane) *Table {
-	return &Table{
+	t := &Table{
 		database:   entry.Object.Database,
 		lane:       lane,
-		carried:    entry.Carried,
+		carried:    int32(entry.Carried),
 		first:      entry.Work.First,
 		worstFirst: entry.WorstFirst,
-		turn:       entry.Work.Turn,
-		replicas:   entry.Work.Replicas,
 		urgency:    entry.Work.Urgency,
 	}
+	if entry.Work.Turn != tasks.AtOnce {
+		t.turn = &turn{order: entry.Work.Turn, replicas: entry.Work.Replicas}
+	}
+	return t
 }
+
+func (t *Table) turnOrder() tasks.Turn {
+	if t.turn == nil {
+		return tasks.AtOnce
+	}
+	return t.turn.order
+}
+
+// maxCores is the most that the next step may be given.
+func (t *Table) maxCores() int { return int(t.steps[0].maxCores) }
 
 // Queue is the table's lane.
 func (t *Table) Queue() tasks.Queue { return t.lane.queue }
@@ -72,12 +91,12 @@ func (t *Table) Queue() tasks.Queue { return t.lane.queue }
 func (t *Table) Lane() string { return t.lane.name }
 
 // Carried is how many runs in a row have left the table unfinished.
-func (t *Table) Carried() int { return t.carried }
+func (t *Table) Carried() int { return int(t.carried) }
 
 // push appends as many of the steps as have sizes.
 func (t *Table) push(steps []tasks.Step, sizes []pacing.Step) {
 	for i, size := range sizes {
-		t.steps = append(t.steps, step{maxCores: size.MaxCores, stop: steps[i].Stop, once: steps[i].Once})
+		t.steps = append(t.steps, step{maxCores: int32(size.MaxCores), stop: steps[i].Stop, once: steps[i].Once})
 	}
 }
 
@@ -101,16 +120,16 @@ func (t *Table) advance(outcome attempt.Outcome, next []pacing.Step) {
 }
 
 func (t *Table) rank() broker.Rank {
-	rank := broker.Rank{Tier: t.carried, Score: t.pace.Rank()}
+	rank := broker.Rank{Tier: t.Carried(), Score: t.pace.Rank()}
 	switch {
 	case t.demotion != notDemoted:
-		rank.Tier = t.demotion
+		rank.Tier = int(t.demotion)
 	case t.first:
 		rank.Tier = tierFirst
 	}
 	switch {
 	case t.demotion == tierUnfit: // the shortest has the best chance
-		rank.Score = -t.pace.Estimate(t.steps[0].maxCores).Seconds()
+		rank.Score = -t.pace.Estimate(t.maxCores()).Seconds()
 	case t.worstFirst:
 		rank.Score = t.urgency
 	}

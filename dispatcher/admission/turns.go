@@ -53,7 +53,7 @@ func (t *turns) runsOf(job string) []*Standing {
 
 // awaited says for which run on another replica a table waits, or is empty.
 func (t *turns) awaited(run *Standing, table *Table, now time.Time) string {
-	if table.turn == tasks.AtOnce {
+	if table.turn == nil {
 		return ""
 	}
 	run.awaitsTurn.Store(true) // before the look, so that a run which ends meanwhile is not missed
@@ -73,9 +73,9 @@ func (t *turns) goesBefore(other *Standing, table *Table, now time.Time) bool {
 		!t.isOnReplica(other, table, now),
 		other.FindStandstill(now).Cause != NotHeld,
 		other.Holds.Standstill().Cause == HeldByQueue,
-		!other.Work.mayHaveWorkBefore(table.database, table.turn):
+		!other.Work.mayHaveWorkBefore(table.database, table.turn.order):
 		return false
-	case table.turn == tasks.Fallback && table.lane.policy.Punctual:
+	case table.turn.order == tasks.Fallback && table.lane.policy.Punctual:
 		lately := now.Add(-standInPatience)
 		return other.terms.Started.After(lately) || other.Work.getsOn(table.database, lately)
 	}
@@ -85,14 +85,14 @@ func (t *turns) goesBefore(other *Standing, table *Table, now time.Time) bool {
 // isOnReplica gives a run that is still connecting a little time. A witness
 // delays no backup, so it gives more, also where the login cannot list the replicas.
 func (t *turns) isOnReplica(other *Standing, table *Table, now time.Time) bool {
-	anywhere := table.turn == tasks.Witness && len(table.replicas) == 0
+	anywhere := table.turn.order == tasks.Witness && len(table.turn.replicas) == 0
 	if server := other.reached.Load(); server != nil {
 		isItsName := func(name string) bool { return strings.EqualFold(name, server.serverName) }
-		return anywhere || slices.ContainsFunc(table.replicas, isItsName)
+		return anywhere || slices.ContainsFunc(table.turn.replicas, isItsName)
 	}
 	waited := now.Sub(other.terms.Started)
-	if table.turn == tasks.Witness {
-		return waited < standInPatience && (anywhere || t.directory.MayBe(other.terms.Address, table.replicas))
+	if table.turn.order == tasks.Witness {
+		return waited < standInPatience && (anywhere || t.directory.MayBe(other.terms.Address, table.turn.replicas))
 	}
-	return waited < connectPatience && t.directory.Likely(other.terms.Address, table.replicas)
+	return waited < connectPatience && t.directory.Likely(other.terms.Address, table.turn.replicas)
 }

@@ -138,7 +138,7 @@ func (db *database) count(t *Table, own tasks.Queue, change int) {
 		db.ownTables += change
 	}
 	if !t.lane.policy.Follows {
-		db.byTurn[t.turn] += change
+		db.byTurn[t.turnOrder()] += change
 	}
 }
 

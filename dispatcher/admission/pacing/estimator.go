@@ -1,6 +1,7 @@
 package pacing
 
 import (
+	"hash/maphash"
 	"math"
 	"time"
 )
@@ -45,9 +46,24 @@ type Estimator struct {
 }
 
 type kind struct {
-	cost    float64            // zero while known from history alone
-	rate    gauge              // one-core seconds per page
-	objects map[string]float64 // the same, by each object's latest timing
+	cost    float64              // zero while known from history alone
+	rate    gauge                // one-core seconds per page
+	objects map[objectID]float64 // the same, by each object's latest timing
+}
+
+// objectID stands for an object's name, which would be most of a waiting step's memory.
+// Two names with one ID would only share an estimate.
+type objectID uint64
+
+const noObject objectID = 0
+
+var objectSeed = maphash.MakeSeed()
+
+func idOf(object string) objectID {
+	if object == "" {
+		return noObject
+	}
+	return objectID(maphash.String(objectSeed, object))
 }
 
 // NewEstimator returns an Estimator that has seen no timings.
@@ -59,7 +75,7 @@ func NewEstimator() *Estimator {
 // [Table.Finish] does the same for the steps that a Pacer sees.
 func (e *Estimator) Observe(kind, object string, pages int64, cores int, elapsed time.Duration) {
 	if elapsed > 0 {
-		e.record(e.kind(kind), object, padded(pages), oneCoreSeconds(elapsed, cores))
+		e.record(e.kind(kind), idOf(object), padded(pages), oneCoreSeconds(elapsed, cores))
 	}
 }
 
@@ -83,7 +99,7 @@ func (e *Estimator) Introduce(tables [][]Step) {
 func (e *Estimator) kind(name string) *kind {
 	k := e.kinds[name]
 	if k == nil {
-		k = &kind{objects: map[string]float64{}}
+		k = &kind{objects: map[objectID]float64{}}
 		e.kinds[name] = k
 	}
 	return k
@@ -99,9 +115,9 @@ func (e *Estimator) size(s Step) step {
 		}
 		e.rescale(k)
 	}
-	sized := step{kind: k, object: s.Object, pages: padded(s.Pages), measures: s.Measures}
+	sized := step{kind: k, object: idOf(s.Object), pages: padded(s.Pages), measures: s.Measures}
 	sized.part = part{class{&k.rate, &e.drift, float64(max(s.MaxCores, 1))}, sized.pages}
-	if rate, ok := k.objects[s.Object]; ok {
+	if rate, ok := k.objects[sized.object]; ok {
 		sized.rate, sized.size = &unity, sized.pages*rate
 	}
 	return sized
@@ -124,10 +140,10 @@ func (e *Estimator) learnYield(measurement step, found []step) {
 	}
 }
 
-func (e *Estimator) record(k *kind, object string, pages, seconds float64) {
+func (e *Estimator) record(k *kind, object objectID, pages, seconds float64) {
 	seconds /= e.drift.value
 	k.rate.observe(pages, seconds)
-	if object != "" {
+	if object != noObject {
 		k.objects[object] = seconds / pages
 	}
 	e.rescale(k)

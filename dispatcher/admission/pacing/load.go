@@ -21,7 +21,7 @@ func (p part) seconds(cores float64) float64 {
 type step struct {
 	part
 	kind     *kind
-	object   string
+	object   objectID
 	pages    float64
 	measures bool
 }
