@@ -146,8 +146,8 @@ func (o *Owner) Start(req dispatcher.Request) (*dispatcher.Run, error) {
 	return o.Dispatcher.Start(req)
 }
 
-// idle reports that no run is live.
-func (o *Owner) idle() bool { return len(o.Dispatcher.Runs(dispatcher.Selector{})) == 0 }
+// Idle reports that no run is live.
+func (o *Owner) Idle() bool { return len(o.Dispatcher.Runs(dispatcher.Selector{})) == 0 }
 
 // lease keeps the owner from retiring for as long as its caller stays.
 func (o *Owner) lease(ctx context.Context, _ nothing, emit func(nothing) error) error {
@@ -173,7 +173,7 @@ func (o *Owner) retire(waiting func()) error {
 			runs[0].Wait()
 			continue
 		}
-		if o.leases.retire(o.idle) {
+		if o.leases.retire(o.Idle) {
 			break
 		}
 		<-o.leases.released

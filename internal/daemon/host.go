@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/maintd/maintd/broker"
@@ -38,7 +40,18 @@ func (h ownerHost) Start(req dispatcher.Request) (func() history.Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	return run.Wait, nil
+	return func() history.Run {
+		defer h.returnMemoryIfIdle()
+		return run.Wait()
+	}, nil
+}
+
+// returnMemoryIfIdle gives back what past runs used. Go keeps it for minutes in a process that allocates nothing.
+func (h ownerHost) returnMemoryIfIdle() {
+	if h.owner.Idle() {
+		runtime.GC() // the driver's pooled buffers take two collections
+		debug.FreeOSMemory()
+	}
 }
 
 func (h ownerHost) Wait(run history.Run) history.Run {
