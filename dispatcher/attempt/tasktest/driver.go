@@ -176,7 +176,7 @@ func (d *Driver) Inspect(task tasks.Task, earlier Attempt) (a Attempt, done bool
 	a.Sent = sent.Sent
 	a.Result, done, a.Err = attemptAt(task, a.Execution, &sent).Inspect(d.t.Context(), a.Execution)
 	a.Statements = sent.statements
-	d.save(a.Input, a.Facts, a.Result.Backups)
+	d.save(a.Input, a.Facts, a.Backups)
 	return a, done
 }
 
