@@ -245,6 +245,7 @@ func TestMergedInstancesKeepAllTheirBackups(t *testing.T) {
 	c.save(shop.PutLatest(full), shop.PutLatest(gone), shop.Forget(gone.Tag), shop.SetBadFulls(bad))
 	c.save(other.PutLatest(log), other.PutAttempt(open), other.SetFullFailed(epoch), other.SetTerms("log", recovery.Terms{}))
 	must(t, c.store.Write(func(tx *state.Tx) error { return recovery.MergeInstance(tx, "B", "A") }))
+	must(t, c.store.Write(func(tx *state.Tx) error { return recovery.MergeInstance(tx, "A", "A") })) // which changes nothing
 
 	c.expect(c.Kept, shop, full, log)
 	c.expect(c.Latest, shop, full, log)

@@ -16,6 +16,9 @@ var databaseTables = []string{
 // MergeInstance gives the backups of one instance to another, which is the same
 // server. Where both have a value for something, that of the first stands.
 func MergeInstance(tx *state.Tx, from, to string) error {
+	if from == to {
+		return nil
+	}
 	databases, err := readStatuses(tx, Key{Instance: from})
 	if err != nil {
 		return err
@@ -68,6 +71,9 @@ func (s Status) changesFor(to Key) (changes Changes) {
 
 // SplitInstance has backups and attempts go with the runs that took them. Call it before the runs move.
 func SplitInstance(tx *state.Tx, split history.Split) error {
+	if split.From == split.To {
+		return nil
+	}
 	databases, err := readStatuses(tx, Key{Instance: split.From})
 	if err != nil {
 		return err

@@ -77,11 +77,15 @@ func (r *runner) amend(written recovery.Record, edit func(*recovery.Record)) err
 			r.change(r.key.PutAttempt(a))
 			return nil
 		}
-		kept, found, err := r.x.Backups.Find(r.key, written.Tag)
-		if err != nil || !found {
-			return err
-		}
-		written = kept
+	}
+	kept, found, err := r.x.Backups.Find(r.key, written.Tag)
+	switch {
+	case err != nil:
+		return err
+	case found:
+		written = kept // which may have a verdict that the step's own copy lacks
+	case written.ID == "":
+		return nil
 	}
 	edit(&written)
 	r.change(r.key.Put(written))

@@ -57,6 +57,21 @@ func TestBackupWithoutAnIDIsRuledOutToo(t *testing.T) {
 	}
 }
 
+func TestARepeatedVerificationDoesNotEraseAVerdict(t *testing.T) {
+	inLab(t, shop(), func(l *lab) {
+		l.run("full", "")
+		task := l.use("log", "type: log, verify: true")
+		in, work := l.planned(task)
+		taken := l.Step(l.t.Context(), task, in, work, work.Steps[0])
+		next := taken.More[slices.IndexFunc(taken.More, func(w tasks.Work) bool { return w.Steps[0].Kind == verifyStep })]
+		l.server.AddFault(estate.Fault{Match: "VERIFYONLY", Error: 3203, Times: 1})
+		l.says(l.Step(l.t.Context(), task, in, next, next.Steps[0]).Err, "error 3203")
+		l.expectRecords(l.unusable(), 1)
+		l.must(l.Step(l.t.Context(), task, in, next, next.Steps[0]).Err)
+		l.expectRecords(l.unusable(), 1)
+	})
+}
+
 func TestOneGoodMirrorIsKept(t *testing.T) {
 	inLab(t, shop(), func(l *lab) {
 		l.run("full", `verify: true, keep_chains: 1, mirror: 'F:\m'`)
