@@ -52,10 +52,10 @@ func (req Request) Until(now time.Time) time.Time {
 	return until
 }
 
-func (req Request) deadline(started time.Time) admission.Deadline {
-	deadline := admission.Deadline{At: req.Until(started), Reason: "the window closed"}
+func (req Request) deadline(run history.Run) admission.Deadline {
+	deadline := admission.Deadline{At: run.WindowClose, Reason: "the window closed"}
 	limit := req.Job.TimeLimit
-	if limit > 0 && (req.Job.Window == nil || deadline.At.Equal(started.Add(limit))) {
+	if limit > 0 && (req.Job.Window == nil || deadline.At.Equal(run.Started.Add(limit))) {
 		deadline.Reason = "the time limit was reached"
 	}
 	return deadline

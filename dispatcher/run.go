@@ -54,7 +54,7 @@ func newRun(p *parts, req Request, record history.Run) *Run {
 	r := &Run{
 		id:       record.ID,
 		request:  req,
-		deadline: req.deadline(record.Started),
+		deadline: req.deadline(record),
 		parts:    p,
 		journal:  newJournal(p, req.Job, record),
 		changed:  make(chan struct{}, 1),
@@ -70,7 +70,7 @@ func newRun(p *parts, req Request, record history.Run) *Run {
 		Started:       record.Started,
 		Deadline:      r.deadline,
 		FinishOnClose: req.Job.FinishOnClose,
-		Stopping:      func() bool { return r.currentPhase() >= stopping },
+		Stopping:      r.hasStopped,
 	})
 	r.conversations = &conversations{
 		run:      record.ID,
@@ -126,6 +126,9 @@ func (r *Run) currentPhase() phase {
 	return r.phase
 }
 
+// hasStopped reports that the run starts nothing more.
+func (r *Run) hasStopped() bool { return r.currentPhase() >= stopping }
+
 func (r *Run) whyStopped() *stop {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -158,7 +161,7 @@ func (r *Run) beside() (others []*sites) {
 
 // wakeIfOver has the run look at once whether it is over, unless it plainly is not.
 func (r *Run) wakeIfOver() {
-	if r.conversations.unfinished.Load() > 0 && r.currentPhase() < stopping && !r.deadline.Passed(time.Now()) {
+	if r.conversations.unfinished.Load() > 0 && !r.hasStopped() && !r.deadline.Passed(time.Now()) {
 		return
 	}
 	select {

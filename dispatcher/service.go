@@ -52,7 +52,7 @@ func (s *service) serve(instance string, limits admission.Limits) error {
 
 func (s *service) admit(candidate broker.Candidate) broker.Verdict {
 	r := s.runs.get(candidate.Tag)
-	if r == nil || r.currentPhase() >= stopping {
+	if r == nil || r.hasStopped() {
 		return broker.Wait("its run is stopping")
 	}
 	c := r.conversations.open[candidate.ID]

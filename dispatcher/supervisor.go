@@ -29,7 +29,7 @@ type supervisor struct {
 func supervise(r *Run) {
 	s := supervisor{run: r}
 	store := r.parts.store
-	for r.currentPhase() < stopping {
+	for !r.hasStopped() {
 		wait := tick
 		if left := time.Until(r.deadline.At); left > 0 {
 			wait = min(wait, left)

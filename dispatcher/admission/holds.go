@@ -1,6 +1,8 @@
 package admission
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"time"
 )
@@ -91,15 +93,11 @@ func (h *Holds) ClearPressure(database string) (first string) {
 	return p.first
 }
 
-// pressures returns the latest reason for each database that is held.
-func (h *Holds) pressures() map[string]string {
+// pressed lists the databases that a guard holds, by name.
+func (h *Holds) pressed() []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	reasons := make(map[string]string, len(h.pressure))
-	for database, p := range h.pressure {
-		reasons[database] = p.latest
-	}
-	return reasons
+	return slices.Sorted(maps.Keys(h.pressure))
 }
 
 // Standstill is the one last noted.

@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -103,8 +102,7 @@ func (s *Standing) Paused(now time.Time) string {
 
 // HeldDatabases lists those with work that a guard holds back, by name.
 func (s *Standing) HeldDatabases() []string {
-	names := slices.Sorted(maps.Keys(s.Holds.pressures()))
-	return slices.DeleteFunc(names, func(name string) bool { return !s.Work.hasTablesIn(name) })
+	return slices.DeleteFunc(s.Holds.pressed(), func(name string) bool { return !s.Work.hasTablesIn(name) })
 }
 
 // guardReasons says, for each of the held databases, what holds it.
@@ -142,7 +140,7 @@ func (s *Standing) Reasons() []string {
 
 // InHand lists the databases that a later run of the job must leave to this one.
 func (s *Standing) InHand() []string {
-	if s.terms.Stopping() {
+	if s.Stopping() {
 		return s.Work.withOwnTables()
 	}
 	return slices.Concat(s.Work.withOwnTables(), s.Work.Unplanned())
@@ -150,7 +148,7 @@ func (s *Standing) InHand() []string {
 
 // Awaits reports whether the run will yet start on work for a database in a lane that coalesces.
 func (s *Standing) Awaits(database string, queue tasks.Queue) bool {
-	return !s.terms.Stopping() && s.Work.awaits(database, queue)
+	return !s.Stopping() && s.Work.awaits(database, queue)
 }
 
 // LetsOverlap reports whether a later run of the job may start beside this one. A
@@ -163,5 +161,5 @@ func (s *Standing) LetsOverlap(attended bool, now time.Time) bool {
 	case attended:
 		return s.Work.Selected() && len(s.Work.Unplanned()) == 0 && len(s.Work.withOwnTables()) == 0
 	}
-	return s.Work.Selected() || s.terms.Stopping()
+	return s.Work.Selected() || s.Stopping()
 }

@@ -69,7 +69,7 @@ func (t *turns) awaited(run *Standing, table *Table, now time.Time) string {
 // getting on, and has or may get work of an earlier turn in its database.
 func (t *turns) goesBefore(other *Standing, table *Table, now time.Time) bool {
 	switch {
-	case other.terms.Stopping(),
+	case other.Stopping(),
 		!t.isOnReplica(other, table, now),
 		other.FindStandstill(now).Cause != NotHeld,
 		other.Holds.Standstill().Cause == HeldByQueue,

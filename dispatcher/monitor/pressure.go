@@ -153,8 +153,6 @@ func (g *pressureGuard) lookAtReplicas(ctx context.Context, db tasks.Database, s
 	return lag, err
 }
 
-func (g *pressureGuard) holdFor(name string, held *tasks.Held) { g.hold(name, held.Reason, held) }
-
 // hold keeps a database's steps back, and stops those that keep their progress.
 func (g *pressureGuard) hold(name, reason string, held *tasks.Held) {
 	began := g.run.Admission.Holds.SetPressure(name, reason)

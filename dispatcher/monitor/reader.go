@@ -109,7 +109,9 @@ func (r *Reader) Check(ctx context.Context, session *sqlserver.Session) error {
 }
 
 // Held holds the database's steps back, this one too, for as long as the step says.
-func (r *Reader) Held(held *tasks.Held) { r.watch.pressure.holdFor(r.step.Database.Name, held) }
+func (r *Reader) Held(held *tasks.Held) {
+	r.watch.pressure.hold(r.step.Database.Name, held.Reason, held)
+}
 
 // Strayed has later steps in the lane end the session first.
 func (r *Reader) Strayed(session *sqlserver.Session) {
